@@ -10,7 +10,10 @@ from engine.reports import outcome_sentences, tried_figures
 
 
 class TriedView(QFrame):
-    """It is hidden while there is no such change. If `is_narrow`, the buttons get their own row."""
+    """Shows the last tried change, if there is one.
+
+    If `is_narrow`, the buttons get their own row.
+    """
 
     def __init__(self, session: Session, is_narrow: bool = False) -> None:
         super().__init__()

@@ -34,7 +34,7 @@ class Lanes(QAbstractScrollArea):
     frame_picked = Signal(int)
     class_picked = Signal(int)
     stepped = Signal(bool, bool)
-    """Emitted with whether to go backwards, and whether to go to a change of the count."""
+    """Emitted with two flags: step backwards, and step to the next change of the count."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Say whether tiles pay, from a model's scores with and without them."""
+"""Compare a model's scores with and without tiles, to show whether tiling helps."""
 
 from dataclasses import replace
 

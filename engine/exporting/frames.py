@@ -12,7 +12,7 @@ from engine.model import Model
 from engine.planning.plan import Plan
 from engine.runtime.frames.gathering import Gathering, Unsuited, list_bytes
 from engine.runtime.frames.layout import InputFormat, input_format
-from engine.runtime.frames.path import suits
+from engine.runtime.frames.path import can_preprocess_on_device
 from engine.runtime.frames.runner import CANDIDATES, DATA, preprocessing_calls
 from engine.vision.heads.levels import Decoding
 
@@ -31,7 +31,7 @@ class FrameLaunches(NamedTuple):
 
 def frame_launches(model: Model, plan: Plan, decoding: Decoding | None) -> FrameLaunches | None:
     """Return the launches around the network, or None if the host must make its input."""
-    if not suits(model, plan):
+    if not can_preprocess_on_device(model, plan):
         return None
     gathering = None
     if decoding:

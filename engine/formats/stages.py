@@ -42,7 +42,7 @@ def with_stage(model: Model, then: Model | Path | str, load: Load, progress: Pro
 
 
 def with_stated_cropping(model: Model, cropping: Mapping[str, Any] | None) -> Model:
-    """Return the model with the caller's crop settings over those that it states already."""
+    """Return the model with the caller's crop settings, which override its definition's."""
     if not cropping:
         return model
     from engine.formats.definition.stage import checked_cropping
@@ -51,7 +51,7 @@ def with_stated_cropping(model: Model, cropping: Mapping[str, Any] | None) -> Mo
 
 
 def with_stage_of(model: Model, other: Model) -> Model:
-    """Return a model that replaces another as the first stage of its pipeline."""
+    """Return `model` with the next stage and the crop settings of `other`."""
     return replace(
         model,
         then=other.then,

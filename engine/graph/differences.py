@@ -27,7 +27,7 @@ class Difference:
     kind: Literal["added", "removed", "changed"]
     name: str
     before: str
-    """What differs, as the first model has it. It is empty for an added layer."""
+    """The differing properties of the layer in the first model. It is empty for an added layer."""
     after: str
 
 

@@ -156,9 +156,9 @@ class TiledImage:
     runs: Positive
     """The number of tiles, and one more if the whole image runs too."""
     total_ms: Amount | None = None
-    """From the decoded image to its merged prediction."""
+    """The time from the decoded image to its merged prediction."""
     head_ms: Amount | None = None
-    """Decoding the outputs of every run, and merging them."""
+    """The time to decode the outputs of every run, and to merge them."""
     batched_ms: Positive | None = None
     """The network's time for one run, if the tiles have a larger batch than the profile."""
 

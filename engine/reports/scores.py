@@ -85,7 +85,7 @@ def _counts(counts: Counts) -> str:
 
 
 def count_noun(score: Score) -> str:
-    """Return the title for what a class's count counts."""
+    """Return the heading of the column that counts each class's images or objects."""
     return "Images" if score.metric in ("top1", "miou", "character_accuracy") else "Objects"
 
 

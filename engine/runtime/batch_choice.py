@@ -11,7 +11,7 @@ from engine.planning.planner import make_plan
 from engine.runtime.findings import stored_findings
 
 _BATCH = 8
-"""This spreads the cost of the launches thinly, and keeps few decoded images in memory."""
+"""This batch amortises the launch overhead, and keeps few decoded images in memory."""
 _MIN_GAIN = 1.25
 """A smaller predicted gain is within the error of the cost model."""
 _MAX_MEMORY_FRACTION = 0.25

@@ -42,7 +42,7 @@ def run_batches(
     """Yield each sample's result, in order. Images share a run if the network has a batch.
 
     Without `keep_outputs`, a detector's result may lack its `outputs`, as they stay on the device.
-    A live frame never waits for later ones, and no frame is taken while its result is due.
+    A live frame is not batched with later ones, and its result is yielded before the next is read.
     """
     gather_floor = None if keep_outputs else floor
     batches = _batches(network, samples)
@@ -55,7 +55,7 @@ def run_batches(
 
 
 def _batches(network: Network, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-    """Yield runs of samples with as many images as the batch holds, and any errors among them."""
+    """Group the samples into batches. A failed sample keeps its position, and takes no room."""
     size = network.options.batch if _keeps_items_apart(network) else 1
     waiting: list[Sample] = []
     for sample in samples:

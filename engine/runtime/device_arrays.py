@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def warn_of_host_copy(reason: str) -> None:
-    """Say once for each reason that arrays on the device take the slow way."""
+    """Warn that pyopencl arrays are copied through the host. Each reason is logged once."""
     log.warning("The pyopencl arrays are copied through the host, because %s.", reason)
 
 

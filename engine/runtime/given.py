@@ -45,7 +45,7 @@ def given_samples(
 
 
 def source_samples(network: Network, sources: Iterable[Source]) -> Generator[Sample, None, None]:
-    """Yield the samples of files and streams, without the work that the device does faster."""
+    """Yield the samples of files and streams. Resizing is left to the device if that is faster."""
     device_resizes = bool(network.frames and network.frames.resizes)
     return stream_samples(network.model, sources, device_resizes=device_resizes)
 
@@ -80,7 +80,7 @@ def _samples(
 
 
 def _readable(network: Network, image: Any) -> Array:
-    """Return the image with each pixel's bytes side by side, on the device if it can stay there."""
+    """Return the image with contiguous channels. A device array stays on the device if it can."""
     if is_device_array(image):
         if not is_in_context(network.parts[0].driver, image):
             warn_of_host_copy("they are not in the context of `network.queue`")

@@ -48,7 +48,7 @@ class LaterBuilds(Generic[N]):
             return self._networks[model, batch]
 
     def batched(self, model: Model, batch: int) -> N | None:
-        """Return the network, or None if that batch does not suit the model or fit the device."""
+        """Return the network, or None if the model or the device cannot run that batch size."""
         with self._lock:
             if (model, batch) in self._unsuited:
                 return None

@@ -25,7 +25,7 @@ from engine.progress import Progress, silent
 from engine.runtime import stepping
 from engine.runtime.device_arrays import DeviceArrays, warn_of_host_copy
 from engine.runtime.executor import Executor
-from engine.runtime.frames.path import Candidates, FramePath, suits
+from engine.runtime.frames.path import Candidates, FramePath, can_preprocess_on_device
 from engine.runtime.later_builds import LaterBuilds
 from engine.runtime.persistent_trial import try_persistent_kernels
 from engine.runtime.records import Startup, Trace, Visit
@@ -64,9 +64,9 @@ class Network:
         """The same model at a batch for tiles, unless the batch was chosen or must stay 1."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
-        takes_frames = len(parts) == 1 and suits(model, parts[0].plan)
+        takes_frames = len(parts) == 1 and can_preprocess_on_device(model, parts[0].plan)
         self.frames = FramePath(parts[0], brief) if takes_frames else None
-        """The way by which images are preprocessed on the device, if the network allows that."""
+        """Preprocesses images on the device. It is None if the network's input rules that out."""
         self.runs_beside_host = not (self.in_agent or any(p.plan.target.cpu for p in parts))
         """Whether a run leaves the host's cores idle, so that other work should overlap it."""
         self._device_arrays: DeviceArrays | None = None
@@ -154,7 +154,7 @@ class Network:
                 try_persistent_kernels(part, progress)
 
     def clock_ms(self) -> float:
-        """Read a wall clock that stands still while data travels to an agent and back."""
+        """Return the wall-clock time, less all the time spent on transfers to and from an agent."""
         return time.perf_counter() * 1e3 - self.link_ms
 
     @property

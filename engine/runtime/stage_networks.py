@@ -14,7 +14,10 @@ class StageNetworks(LaterBuilds[N]):
     def __init__(
         self, stage: Stage, build: Callable[[Model, int, Progress], N], pads: bool
     ) -> None:
-        """`build` compiles a model at a batch. With `pads`, a batch may run more than half full."""
+        """`build` compiles a model at a batch size.
+
+        With `pads`, a batch that is more than half full is padded and run.
+        """
         super().__init__(build)
         self.stage = stage
         self._pads = pads
@@ -26,7 +29,7 @@ class StageNetworks(LaterBuilds[N]):
             self._batches = sorted(batches, reverse=True)
 
     def runs(self, model: Model, crop_count: int) -> list[tuple[N, int]]:
-        """Return the networks that take so many crops between them, each with its number."""
+        """Divide the crops among the batch sizes. Return each network with its number of crops."""
         runs = []
         for batch in self._batches:
             count = crop_count - crop_count % batch

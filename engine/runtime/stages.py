@@ -16,7 +16,14 @@ from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.inputs.sources import Source
 from engine.vision.parts import Finding
 from engine.vision.results import Result
-from engine.vision.stages.crops import Frame, Region, chosen, cropped_classes, cut, region_of
+from engine.vision.stages.crops import (
+    CropTransform,
+    Region,
+    chosen,
+    cropped_classes,
+    cut_out,
+    region_of,
+)
 from engine.vision.stages.part import CropResult, NextStage, stage_selection
 from engine.wording import counted
 
@@ -54,7 +61,8 @@ def with_next_stage(
     start_ms = network.clock_ms()
     earlier = result.prediction.part(NextStage)
     known = earlier.crops if earlier else {}
-    wanted = [finding for finding in chosen(findings, model) if finding.candidate not in known]
+    to_crop = chosen(findings, model)
+    wanted = [finding for finding in to_crop if finding.candidate not in known]
     crops: list[CropResult] = []
     for first in range(0, len(wanted), _CROPS_AT_ONCE):
         if first:
@@ -77,7 +85,7 @@ def with_next_stage(
 def prepared_sample(model: Model, source: Source, image: Array) -> Sample:
     """Return an image's sample, resized here unless its filter is one that a device runs faster.
 
-    It may wait for a batch to fill even if its source is live, since a frame's crops are all there.
+    It is never marked as live, since a frame's crops exist all at once and can share a batch.
     """
     sample = image_sample(model, source, image)
     if sample.fitted and not sample.fitted.has_slow_filter:
@@ -108,24 +116,24 @@ def _run_crops(
     for second, by_position in regions.items():
         selection = stage_selection(model, second)
         prepared = (_prepared(second, source, image, region) for region in by_position.values())
-        samples, frames = zip(*prepared, strict=True)
+        samples, transforms = zip(*prepared, strict=True)
         waiting = iter(samples)
         results: list[Result] = []
         for network, count in networks.runs(second, len(samples)):
             ran = run_batches(network, islice(waiting, count), selection.floor)
             results += run_next_stage(network, ran) if network.then else ran
-        for position, each, frame in zip(by_position, results, frames, strict=True):
+        for position, each, transform in zip(by_position, results, transforms, strict=True):
             light = replace(each, sample=None, outputs={}, selection=selection)
-            crops[position] = CropResult(light, frame)
+            crops[position] = CropResult(light, transform)
     return [crops[position] for position in range(len(findings))]
 
 
 def _prepared(
     model: Model, source: Source, image: Array, region: Region
-) -> tuple[Sample, Frame | None]:
+) -> tuple[Sample, CropTransform | None]:
     try:
-        pixels, frame = cut(image, region, model)
-        return prepared_sample(model, source, pixels), frame
+        pixels, transform = cut_out(image, region, model)
+        return prepared_sample(model, source, pixels), transform
     except InputError as error:
         return Sample(source, error=str(error)), None
 

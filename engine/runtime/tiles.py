@@ -33,7 +33,7 @@ _MIN_CPU_BATCH_RUNS = 32
 
 
 def network_for_tiles(network: Network, runs: int) -> Network:
-    """Return the network in which so many runs are fastest: this one, or its batch for tiles."""
+    """Return this network, or a build of it at a larger batch if that does `runs` runs faster."""
     model = network.model
     if not (network.other_batches and model.image_shape) or runs < TILE_BATCH:
         return network

@@ -24,14 +24,14 @@ class Answer:
     results: list[Result] = field(default_factory=list)
     """One result, or one for each item of a tensor, or those of some of a video's frames."""
     scores: dict[str, float] = field(default_factory=dict)
-    """The best score of each label over all results. Of a classifier, only the top class counts."""
+    """The best score of each label over all results. A classifier gives only its top class."""
     error: str | None = None
     frames: Frames | None = None
     """For a video, the candidates of every frame."""
     timeline: Timeline | None = None
     """The newest counts that were made from `frames`."""
     _stride: int = 1
-    """Of a video's frames, those whose numbers divide by this are among `results`."""
+    """`results` holds the frames of a video whose numbers are multiples of this."""
 
     @classmethod
     def of(cls, result: Result, selection: Selection) -> Self:

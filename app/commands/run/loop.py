@@ -37,7 +37,7 @@ from engine.vision import (
 from engine.wording import counted
 
 _MANY = 200
-"""From this many inputs on, builds that pay only over many runs are worth their time."""
+"""From this many inputs on, a batch and persistent kernels repay the time to build them."""
 SOME_FAILED, NOT_SAVED = 1, 2
 
 
@@ -62,7 +62,7 @@ def run_inputs(
         _check_accuracy(model, sources)
     saving.prepare(model, sources, layers, limit)
     selection, *others = saving.selections
-    model = replace(model, selection=selection)  # Tracks and crops follow what is printed.
+    model = replace(model, selection=selection)  # Tracking and cropping use it too.
     floor = min(each.floor for each in (selection, *others))
     kept: list[Result] = []
     video_totals = VideoTotals(model, selection)
@@ -133,7 +133,7 @@ def _compile(
     layers: tuple[str, ...],
     limit: int | None,
 ) -> Network:
-    """Build the network in the way that suits the length of the job."""
+    """Compile the model. A long job also gets persistent kernels and, on a GPU, a batch."""
     loaded = options.on_device(model)
     wanted = replace(loaded.options, pixels=takes_pixels(model, sources), keep=layers)
     kinds = {source.kind for source in sources}

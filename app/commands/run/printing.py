@@ -99,7 +99,7 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
 
 
 def _crop_lines(crop: CropResult) -> list[str]:
-    """Return what the next stage says about a crop. Of a classifier, the best class is enough."""
+    """Format the next stage's result for a crop. For a classifier, that is its best class."""
     if crop.result.error:
         return [f"failed: {crop.result.error}"]
     lines = []

@@ -88,7 +88,7 @@ class Saving:
     def prepare(
         self, model: Model, sources: Sequence[Source], layers: tuple[str, ...], limit: int | None
     ) -> None:
-        """Refuse now what would fail after the last input has run."""
+        """Check before the run that every file can be written, and open those that are streamed."""
         self._job = Job(model, sources, overwrite=self._overwrite)
         shown = self.selection()
         self._check(sources[:limit], layers)
@@ -103,7 +103,7 @@ class Saving:
             folder = ImageFolder(self._output_images, self._job)
             self._streams.append((folder, folder.add))
         for path, export in list(self.exports):
-            # A heavy prediction is too large to keep, and a live frame cannot be read again.
+            # Masks and maps are too large to keep, and a live frame cannot be read again.
             if export.add_images and (is_heavy(model) or self._job.is_live):
                 folder = ImageFolder(path, replace(self._job, selection=shown))
                 self._streams.append((folder, partial(folder.add_for, export)))

@@ -40,7 +40,7 @@ class ReadOutline(Request):
 
 
 class ModelComparison(QObject):
-    """Compares `other`, as the model before, with the open one, while a view is watching."""
+    """Lists the changes from `other` to the open model, but only while a view shows them."""
 
     changed = Signal()
 

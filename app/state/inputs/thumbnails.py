@@ -53,7 +53,7 @@ class Shrink(Request):
 
 
 class Thumbnails(QObject):
-    """The rows painted last are read first, so that fast scrolling leaves no backlog.
+    """Caches thumbnails. The latest request is served first, so fast scrolling leaves no backlog.
 
     The keys are sources, unless another `read` is given.
     """

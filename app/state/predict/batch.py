@@ -37,7 +37,7 @@ class RunSlice(Request):
     slot: Slot
     _videos: dict[Path, Frames] = field(default_factory=dict)
     _file: SpoolFile = field(default_factory=SpoolFile)
-    """All videos of a run share one temporary file, as there may be too many to open one each."""
+    """All videos of a run share one temporary file, so that few file handles are needed."""
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
@@ -185,7 +185,7 @@ class Batch(QObject):
             self.cancelled.emit()
 
     def forget(self) -> None:
-        """Cancel, and drop the figures, which were of another network."""
+        """Cancel the run and reset its rate, because the network has changed."""
         self.cancel()
         self.runs = 0
 

@@ -124,7 +124,7 @@ class Counting(QObject):
         return frame is not None
 
     def refresh(self) -> None:
-        """Follow a change of the variant or of the video on screen at once."""
+        """Update the timeline at once, after the variant or the video on screen has changed."""
         self._go_on()
         self._publish()
 
@@ -140,7 +140,10 @@ class Counting(QObject):
         self.refresh()
 
     def _go_on(self) -> None:
-        """Count a further slice of the first video that needs it, starting with that on screen."""
+        """Count some more frames of a video that is not fully counted.
+
+        The one on screen is first.
+        """
         if self._answers is not self._gallery.answers:
             self._answers = self._gallery.answers
             self._partial = {}

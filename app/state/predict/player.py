@@ -50,7 +50,7 @@ class Player(QObject):
 
     @property
     def wanted_position(self) -> int:
-        """The frame that is on its way to the screen, or else the one that is there."""
+        """The number of the frame that is being decoded and run, or else of the one on screen."""
         return self._sought if self._viewer.busy and self._sought is not None else self.position
 
     @property
@@ -87,7 +87,7 @@ class Player(QObject):
             self._show(frame)
 
     def forget(self) -> None:
-        """Drop the figures, which were of another video or network."""
+        """Reset the playback statistics, because the video or the network has changed."""
         self.latencies_ms.clear()
         self._shown_at.clear()
         self.dropped = 0

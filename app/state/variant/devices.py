@@ -127,7 +127,10 @@ class Devices(QObject):
 
     @property
     def in_child_process(self) -> bool:
-        """Whether this computer's drivers run in a child process. It is kept while on a board."""
+        """Whether this computer's drivers run in a child process.
+
+        Choosing a board does not reset it.
+        """
         host = self._settings.get("host", "")
         return self._settings.get("child_process", False) if is_board(host) else host == LOCAL
 

@@ -63,7 +63,7 @@ class Trust(QObject):
         self.admits(model)
 
     def _unknown_stages(self, model: Model) -> list[Model]:
-        """Return the model and its later stages, as far as they have code that is not trusted."""
+        """Return the pipeline's models that have custom kernels which are not yet trusted."""
         trusted: list[str] = self._settings.get("trusted", [])
         with_code = (stage for stage in model.stages if stage.graph.custom)
         return [stage for stage in with_code if _fingerprint(stage) not in trusted]

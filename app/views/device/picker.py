@@ -1,4 +1,4 @@
-"""The one picker of where a network runs: the devices by platform, and then the other machines."""
+"""The device picker, which lists the devices by platform and then the other machines."""
 
 from collections import Counter
 from itertools import groupby
@@ -11,7 +11,7 @@ _ADD_BOARD = object()
 
 
 class DevicePicker(Picker):
-    """Its value is the current device. Picking a machine connects to it, and lists its devices."""
+    """Shows the current device. Picking a machine connects to it, and lists its devices."""
 
     def __init__(self, session: Session) -> None:
         super().__init__("Device", "The device that runs the network.")

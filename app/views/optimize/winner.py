@@ -19,7 +19,7 @@ from engine.wording import counted
 
 
 class WinnerView(QFrame):
-    """It is hidden until a search has measured something."""
+    """Shows the leading variant. It is hidden until a search has measured something."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

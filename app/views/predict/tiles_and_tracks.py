@@ -17,7 +17,7 @@ _TILE_HINT = (
 
 
 class TilesAndTracks:
-    """Adds its rows to a form, and shows those that suit the model."""
+    """Adds its rows to a form, and shows only those that apply to the open model."""
 
     def __init__(self, session: Session, form: QFormLayout) -> None:
         self._session = session

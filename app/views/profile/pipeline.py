@@ -11,7 +11,7 @@ from engine.reports import growth_table, stages_table, tables
 
 
 class PipelineSummary(QWidget):
-    """It is hidden for the profile of a single network."""
+    """Shows a pipeline's tables. It is hidden for the profile of a single network."""
 
     def __init__(self) -> None:
         super().__init__()

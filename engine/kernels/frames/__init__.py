@@ -1,6 +1,6 @@
-"""The kernels that run around a network: from an image's bytes, and to a detector's candidates.
+"""The kernels that preprocess images before a network, and filter its candidates after it.
 
-They are no steps of a plan. One program serves every model, so a device builds it once.
+They are not steps of a plan. One program serves every model, so a device builds it once.
 """
 
 from engine.devices.interface import Call, Program

@@ -1,5 +1,5 @@
-// What both kernels share that list the anchors of one level of a detector which may score above
-// the threshold.
+// Shared by the CPU's and the GPU's gather_candidates kernels. Each lists those anchors of one
+// level of a detector that may score above the threshold.
 //
 // `candidates` starts with their number, and with a flag that the host must look at the whole
 // outputs: they hold a NaN, an infinity or an impossible score, or a half has overflowed.

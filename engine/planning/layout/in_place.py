@@ -24,8 +24,8 @@ def parts_of_concats(
 ) -> dict[str, ConcatPart]:
     """Return the position of each tensor that can be written into a concat of channels.
 
-    A part must start on a whole vector, and its padding lanes must not belong to its neighbour.
-    The tensors in `pooled` have their place already.
+    A part must start on a whole vector, and its padding lanes must not belong to its neighbour. The
+    tensors in `pooled` already have a buffer.
     """
     writers = {group.output: group for group in fused.groups}
     parts: dict[str, ConcatPart] = {}

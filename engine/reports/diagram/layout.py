@@ -163,7 +163,7 @@ def _connected(
 
 
 def _labels(shaped: Sequence[tuple[Wire, str]], width: float) -> list[Label]:
-    """Put each shape in the first free place beside its wire, once for each box that writes it."""
+    """Put each shape's label in the first free spot beside its wire, once for each source box."""
     leaving: dict[Point, list[float]] = {}
     for wire, _ in shaped:
         leaving.setdefault(wire.points[0], []).append(wire.points[1][0] - wire.points[0][0])

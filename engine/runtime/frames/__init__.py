@@ -1,1 +1,1 @@
-"""The path from a frame's bytes to a detector's few candidates, with the work on the device."""
+"""Preprocess images on the device, and filter a detector's candidates there."""

@@ -56,7 +56,7 @@ class Gathering:
     """The launches that gather one network's candidates, and the reading of their list."""
 
     def __init__(self, decoding: Decoding, plan: Plan) -> None:
-        """Raises `Unsuited`."""
+        """Raise `Unsuited` if the device cannot gather this detector's candidates with a gain."""
         levels = decoding.levels
         tests = {(x.coding.activation, x.coding.objectness, bool(x.objectness)) for x in levels}
         is_large = sum(y.nbytes for y in plan.outputs) >= _MIN_OUTPUT_BYTES * plan.options.batch

@@ -1,4 +1,4 @@
-"""Decide, batch by batch, how much of the way from images to candidates the device takes."""
+"""Decide for each batch whether the device does the preprocessing, and filters the candidates."""
 
 import logging
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from engine.vision.preprocessing.fitting import FittedImage
 log = logging.getLogger(__name__)
 
 _IMAGES_BEFORE_BUILD = 8
-"""A brief use prepares so many images on the host, before a build is worth its time."""
+"""With `brief`, the host preprocesses this many images before the kernels for that are built."""
 _MAX_IMAGES_TO_AGREE = 8
 MAX_IMAGE_BYTES = 64 * 2**20
 """A larger image is resized on the host. The limit holds for all images of one run together."""
@@ -37,8 +37,8 @@ class Candidates(NamedTuple):
 
 
 @dataclass
-class _Learning:
-    """What whole outputs have shown of the way in which one head reads them."""
+class _InferredDecoding:
+    """The decoding that a head has inferred from the full outputs of the images so far."""
 
     head: Head
     decoding: Decoding | None = None
@@ -48,18 +48,18 @@ class _Learning:
 
 
 class FramePath:
-    """One network's path for images. Its results are those of the host's path, bit for bit."""
+    """Runs a network with its preprocessing on the device, which equals the host's bit for bit."""
 
     def __init__(self, executor: Executor, brief: bool) -> None:
         self._executor = executor
         self._images_to_wait = _IMAGES_BEFORE_BUILD if brief else 0
         self._runner: FrameRunner | None = None
         self._has_failed = False
-        self._learning = _Learning(Head())
+        self._inferred = _InferredDecoding(Head())
 
     @property
     def resizes(self) -> bool:
-        """Whether the device would take over from a slow filter on the host."""
+        """Whether the device resizes the images whose filter is slow on the host."""
         return not (self._has_failed or self._executor.driver.in_agent)
 
     def stop_waiting(self) -> None:
@@ -69,7 +69,7 @@ class FramePath:
     def resize_on_host_where_better(self, images: Sequence[FittedImage]) -> None:
         """Resize the images that the device would resize more slowly, or not exactly.
 
-        OpenCV resizes in less time than the whole frame's upload takes, and a link is slower still.
+        OpenCV resizes an image in less time than it takes to upload it, above all to a board.
         """
         room = MAX_IMAGE_BYTES
         for fitted in images:
@@ -97,7 +97,7 @@ class FramePath:
         further: Sequence[Array],
         floor: float | None,
     ) -> list[Array] | Candidates | None:
-        """Return the outputs, or with a `floor` perhaps only the candidates that may pass it.
+        """Return the outputs or, if possible, only the candidates that may score above `floor`.
 
         None means that the host must prepare these images.
         """
@@ -105,35 +105,35 @@ class FramePath:
         is_early = self._images_to_wait >= 0 and not is_device_array(images[0].image)
         if is_early or not (runner := self._built_runner()):
             return None
-        learning = self._learning
-        gathering = learning.gathering
-        if gathering and floor is not None and learning.head == model.head:
+        inferred = self._inferred
+        gathering = inferred.gathering
+        if gathering and floor is not None and inferred.head == model.head:
             rows = runner.candidates(model, images, further, gathering, floor)
             if rows is not None:
                 return Candidates(gathering, rows)
-            learning.gathering = None  # Else every such image would run twice.
+            inferred.gathering = None  # Else every such image would run twice.
         return runner.outputs(model, images, further)
 
     def learn(self, model: Model, outputs: Sequence[Array]) -> None:
-        """Take note of one image's outputs, which the head has decoded without an error.
+        """Record how the head has decoded one image's outputs.
 
-        A head infers some settings from the values. Once two images in a row have led to the
-        same ones, the device can look for candidates by them.
+        A head infers some settings from the values. Once two images in a row have led to the same
+        ones, the device can look for candidates by them.
         """
-        if self._learning.head != model.head:
-            self._learning = _Learning(model.head)
-        learning = self._learning
-        if learning.is_settled or not self._runner or self._executor.model.graph.tail:
+        if self._inferred.head != model.head:
+            self._inferred = _InferredDecoding(model.head)
+        inferred = self._inferred
+        if inferred.is_settled or not self._runner or self._executor.model.graph.tail:
             return
         decoding = decoding_of(model, outputs)
-        learning.images += 1
-        if decoding and decoding == learning.decoding:
-            learning.is_settled = True
+        inferred.images += 1
+        if decoding and decoding == inferred.decoding:
+            inferred.is_settled = True
             with suppress(Unsuited):
-                learning.gathering = Gathering(decoding, self._executor.plan)
-        elif learning.images == _MAX_IMAGES_TO_AGREE:
-            learning.is_settled = True
-        learning.decoding = decoding
+                inferred.gathering = Gathering(decoding, self._executor.plan)
+        elif inferred.images == _MAX_IMAGES_TO_AGREE:
+            inferred.is_settled = True
+        inferred.decoding = decoding
 
     def _built_runner(self) -> FrameRunner | None:
         if not (self._runner or self._has_failed):
@@ -146,7 +146,7 @@ class FramePath:
         return self._runner
 
 
-def suits(model: Model, plan: Plan) -> bool:
+def can_preprocess_on_device(model: Model, plan: Plan) -> bool:
     """Return whether the device can write the network's first input from an image."""
     shape = model.graph.input_shape
     if len(shape) != 4 or shape[0] != 1 or model.own_size or plan.kept:

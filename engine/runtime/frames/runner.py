@@ -25,7 +25,7 @@ CANDIDATES = "candidates"
 _FIRST_DOWNLOAD_BYTES = 32 * 1024
 """This much of the candidates comes back for each image. A longer list takes a second read."""
 _GROWTH = 1.25
-"""The buffer gets room to spare, as every change of its size binds all kernels again."""
+"""The buffer is over-allocated by this factor, since a resize binds all kernels again."""
 
 
 def preprocessing_calls(plan: Plan, resizes: bool) -> list[Call]:
@@ -70,7 +70,7 @@ class FrameRunner:
         gathering: Gathering,
         floor: float,
     ) -> Array | None:
-        """Return a row for each likely candidate, or None if the outputs need a closer look."""
+        """Return a row for each likely candidate, or None if the host must check the outputs."""
         uploads = self._prepare(model, images, further, gathering, gathering.bound(floor))
         self._executor.run_commands(_COMMANDS, uploads, [self._download])
         count, needs_look = self._download[:HEADER_WORDS].tolist()
@@ -101,7 +101,7 @@ class FrameRunner:
         gathering: Gathering | None,
         score_bound: float,
     ) -> list[Array]:
-        """Put the images where the run takes them from, and return its uploads."""
+        """Copy the images to pinned memory or to the device, and return the run's uploads."""
         executor = self._executor
         staging = executor.staging
         plan = executor.plan
@@ -121,7 +121,7 @@ class FrameRunner:
         return [self._upload[: layout.upload_bytes], *staging.uploads[1:]]
 
     def _bind(self, layout: Layout, gathering: Gathering | None) -> None:
-        """Create the buffers and the command list, unless the present ones serve."""
+        """Create the buffers and the command list, unless the present ones can be reused."""
         executor = self._executor
         if layout.total_bytes > self._capacity:
             self._capacity = int(layout.total_bytes * _GROWTH)

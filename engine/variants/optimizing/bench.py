@@ -262,7 +262,7 @@ class Bench:
         self._save()
 
     def _restore(self) -> None:
-        """Take what an earlier search measured, as far as it still holds."""
+        """Load an earlier search's measurements, and remove those that are no longer valid."""
         for file in self._store.stored_files():
             with suppress(Error):  # A damaged measurement is made again.
                 self._store.restore(read_measurement(file))

@@ -6,7 +6,7 @@ from engine.variants.comparing import ComparedVariant
 from engine.variants.optimizing.goal import Goal
 
 SPEED_RESERVE = 1.05
-"""A variant that exceeds the speed goal by this factor is preferred, as it will hold again."""
+"""A variant that beats the speed goal by this factor is preferred, since timings vary."""
 _SAME_SPEED = 1.03
 """Latencies within this factor are taken to be equal."""
 _SAME_AGREEMENT = 0.005

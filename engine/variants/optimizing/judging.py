@@ -55,7 +55,7 @@ class Judge:
         parts = predicted_parts(replace(original, track=False))
         self._part = next((each for each in (Boxes, Classes) if each in parts), None)
         self.keeps_whole_results = not images.dataset and (not self._part or len(parts) > 1)
-        """Whether no usual metric covers the whole answer, so that results are compared."""
+        """Whether whole results are compared, because neither mAP nor top-1 covers them."""
 
     def judgements(
         self, network: Network, sources: Sequence[Source], message: str, progress: Progress
@@ -99,7 +99,7 @@ class Judge:
         return BoxScorer(names, indices) if self._part is Boxes else ClassScorer(names, indices)
 
     def _remember(self, source: Source, result: Result) -> None:
-        """Keep the original's answer for an image, as the truth that others are held to."""
+        """Keep the original's answer for an image, as the ground truth for the other variants."""
         selection = self._original.selection
         if self.keeps_whole_results:
             outputs = {} if self._part else result.outputs

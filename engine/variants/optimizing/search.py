@@ -1,8 +1,8 @@
 """Decide which variants to measure, and in which order, so that the time is well spent.
 
 After a few smaller input sizes, the search tries other arithmetic at the original size: each
-precision, and int8 with more or fewer layers in float. The arithmetic that pays is then tried at
-smaller sizes, tiles are tried on large images, and the best variant is tuned. At last the finalists
+precision, and int8 with more or fewer layers in float. The fastest arithmetic is then tried at
+smaller sizes, tiles are tried on large images, and the best variant is tuned. Then the finalists
 are timed again, and the winner is scored on images that were set aside.
 """
 
@@ -34,12 +34,14 @@ FINAL_SECONDS = 6.0
 """The time in which the finalists are timed in turns."""
 MAX_FINALISTS = 3
 _MAX_FINAL_ROUNDS = 3
+"""Timing the finalists again can change who they are, so it is done up to this many times."""
 _MIN_GAIN = 1.05
 """Other arithmetic or tuned kernels are pursued only if they are at least this much faster."""
 _MIN_TUNING_SECONDS = 3.0
 _MAX_FLOAT_SETS = 3
 """No more than this many choices of float layers are tried after the quantiser's default."""
 _FIRST_SIZES = 3
+"""This many smaller sizes are tried before any other precision."""
 _RIVAL_PIXELS = 0.9
 """Once a variant clearly meets a speed goal, only sizes with this fraction of its pixels or more
 are tried, since much smaller ones are hardly ever more accurate."""
@@ -54,6 +56,7 @@ _FINAL_FRACTION = 0.2
 _SCORING_FRACTION = 1 / 40
 """With a time limit, the images stop doubling once scoring them takes this fraction of it."""
 _UNLIMITED_SCORING_SECONDS = 10.0
+"""Without a time limit, the images stop doubling once scoring them takes this long."""
 
 
 class _OutOfTime(Cancelled):
@@ -133,7 +136,7 @@ class _Search:
         return self._result(is_finished=True)
 
     def _explore(self) -> None:
-        origin = self._without_idle_tiles(self._space.origin)
+        origin = self._without_useless_tiles(self._space.origin)
         # A few sizes cost little, and leave a result if the time runs out while calibrating.
         self._shrink(origin, max_sizes=_FIRST_SIZES)
         precisions = [replace(origin, precision=each) for each in self._space.other_precisions()]
@@ -144,15 +147,15 @@ class _Search:
             self._shrink(in_float, is_slower=True)
         else:
             self._shrink(in_float)
-            if in_int8 and self._speed_up(in_int8) >= _ALMOST_FAST and not self._has_safe_winner():
+            if in_int8 and self._speed_up(in_int8) >= _ALMOST_FAST and not self._safe_winner():
                 self._shrink(in_int8)  # It may gain more at other sizes than at the original one.
         if self._sizes and len(self._size_refusals) == len(self._sizes):
             refusal = self._size_refusals[self._sizes[0]]
             self._problems.append(f"No smaller input size can be used. {refusal}")
         self._try_tiles(in_float)
 
-    def _without_idle_tiles(self, origin: Point) -> Point:
-        """Return the point to search from. It has no tiles if the original's gain too little."""
+    def _without_useless_tiles(self, origin: Point) -> Point:
+        """Return the point to search from, which has no tiles if removing them loses little."""
         if not self._original.model.tile:
             return origin
         untiled = replace(origin, tile="none")
@@ -173,14 +176,15 @@ class _Search:
                 return
             best_change = row.change or 0
 
-    def _has_safe_winner(self) -> bool:
+    def _safe_winner(self) -> ComparedVariant | None:
+        """Return the leader, if it meets any speed goal with some reserve."""
         row = choosing.winner(self._bench.rows, self._goal)
-        return bool(row and choosing.is_fast(row, self._goal, choosing.SPEED_RESERVE))
+        return row if row and choosing.is_fast(row, self._goal, choosing.SPEED_RESERVE) else None
 
     def _pixels_that_suffice(self) -> int:
         """Return the leader's input pixels if it clearly meets a speed goal, and otherwise 0."""
-        row = choosing.winner(self._bench.rows, self._goal)
-        if not (row and self._goal.has_speed and self._has_safe_winner()):
+        row = self._safe_winner()
+        if not (row and self._goal.has_speed):
             return 0
         return math.prod(row.measurement.profile.model.size)
 
@@ -202,7 +206,7 @@ class _Search:
         if not self._space.can_quantise:
             return None
         float_sets: list[list[str]] = []
-        with self._noting("int8"):
+        with self._recording_failure("int8"):
             float_sets = self._space.float_sets(self._progress)
         if not float_sets:
             return None
@@ -227,7 +231,7 @@ class _Search:
         return best
 
     def _shrink(self, base: Point, max_sizes: int | None = None, is_slower: bool = False) -> None:
-        """Try one arithmetic at ever smaller sizes, and skip those that cannot be of use.
+        """Try one precision at ever smaller input sizes, and skip the sizes that cannot win.
 
         `is_slower` says that faster arithmetic has been tried at these sizes already.
         """
@@ -243,9 +247,9 @@ class _Search:
         for size in self._sizes:
             if math.prod(size) < _RIVAL_PIXELS * self._pixels_that_suffice():
                 return
-            at_best = speed_times_pixels / math.prod(size)
+            best_case_speed_up = speed_times_pixels / math.prod(size)
             is_last_chance = size == self._sizes[-1] and not measured and not is_slower
-            if at_best < self._useful_speed_up() and not is_last_chance:
+            if best_case_speed_up < self._useful_speed_up() and not is_last_chance:
                 continue
             if (
                 is_slower
@@ -275,7 +279,7 @@ class _Search:
         seconds = min(TUNING_SECONDS, (self._deadline - time.monotonic()) / 2)
         if seconds < min(_MIN_TUNING_SECONDS, TUNING_SECONDS):
             raise _OutOfTime
-        with self._noting("Tuning"):
+        with self._recording_failure("Tuning"):
             loaded = self._bench.load(row, self._progress)
             with loaded.compile(self._progress) as network:
                 tuning = tune(network, seconds, self._progress)
@@ -292,7 +296,7 @@ class _Search:
             self._bench.amend(row, was_tuned=True)
 
     def _settle_finalists(self, end: float) -> None:
-        """Time the leading variants again and confirm the winner, until the winner stays."""
+        """Time the leading variants again and confirm the winner, until it no longer changes."""
         bench = self._bench
         for _ in range(_MAX_FINAL_ROUNDS):
             finalists = self._finalists()
@@ -343,11 +347,11 @@ class _Search:
 
     def _measure(self, point: Point) -> ComparedVariant | None:
         """Return the variant at a point, measuring it unless that was done. None if it fails."""
-        name = ORIGINAL if point == self._space.origin else str(point)
+        name = self._name_of(point)
         if self._bench.find(name) or point.size in self._size_refusals:
             return self._bench.row(name)
         self._progress(f"Preparing {point.title}", None)
-        with self._noting(point.title):
+        with self._recording_failure(point.title):
             try:
                 loaded = self._space.load(point, self._progress)
             except ModelError as error:
@@ -362,8 +366,11 @@ class _Search:
             self._publish()
         return self._bench.row(name)
 
+    def _name_of(self, point: Point) -> str:
+        return ORIGINAL if point == self._space.origin else str(point)
+
     def _speed_up(self, point: Point) -> float:
-        row = self._bench.row(ORIGINAL if point == self._space.origin else str(point))
+        row = self._bench.row(self._name_of(point))
         return (row.speed_up or 0.0) if row else 0.0
 
     def _useful_speed_up(self) -> float:
@@ -391,7 +398,7 @@ class _Search:
         return not row.dropped and -(row.change or 0) <= self._bench.hopeless_loss
 
     @contextmanager
-    def _noting(self, title: str) -> Iterator[None]:
+    def _recording_failure(self, title: str) -> Iterator[None]:
         """Record why one variant could not be measured, and go on with the others."""
         try:
             yield

@@ -65,7 +65,7 @@ def smaller_sizes(model: Model, images: Sequence[Source], fine: bool = False) ->
 
 
 def tile_sizes(model: Model, images: Sequence[Source]) -> dict[Size, int]:
-    """Return tiles to try, the largest first, each with its runs for a usual image."""
+    """Map the tile sizes to try, the largest first, to the runs that a median image needs."""
     if (
         not model.image_shape
         or model.own_size

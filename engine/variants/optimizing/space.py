@@ -130,7 +130,7 @@ class Space:
 
 
 def pins_for_every_command(loaded: LoadedVariant, pins: dict[str, str]) -> dict[str, str] | None:
-    """Return those tuned pins that hold whether the network takes bytes or floats.
+    """Return the tuned pins that are valid both for an input of bytes and for one of floats.
 
     Some commands compile a model one way and some the other, which changes its first steps. None
     means that the pins cannot be made to hold for both.

@@ -15,7 +15,7 @@ from engine.vision.inputs.sources import Source
 from engine.vision.parts import Boxes, Classes, Finding
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
-from engine.vision.stages.crops import chosen, cut, region_of
+from engine.vision.stages.crops import chosen, cut_out, region_of
 from engine.vision.stages.part import NextStage
 
 _FORBIDDEN = re.compile(r'[\\/:*?"<>|\x00-\x1f\x7f]')
@@ -35,7 +35,7 @@ def _add(folder: ImageFolder, result: Result, image: Array) -> None:
     stem = _flat_stem(folder.job, result.source)
     for finding in chosen(findings, model):
         with suppress(InputError):
-            pixels, _ = cut(image, region_of(prediction, finding, model.cropping))
+            pixels, _ = cut_out(image, region_of(prediction, finding, model.cropping))
             name = f"{stem}_{numbers[finding.candidate]}"
             place = Path(_folder_name(_final_label(prediction, finding)), name)
             folder.write(result.source, place, image_suffix(result.source), pixels)
@@ -65,7 +65,7 @@ def _flat_stem(job: Job, source: Source) -> str:
 
 
 def _check(folder: Path, job: Job, sources: Sequence[Source]) -> None:
-    """Refuse now if a crop might replace a file that must stay. Any class's folder may get one."""
+    """Raise an error before the run if a crop might replace a protected file, in any class."""
     if job.overwrite:
         return
     stems = {_flat_stem(job, source) for source in sources}

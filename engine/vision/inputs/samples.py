@@ -36,7 +36,7 @@ from engine.vision.preprocessing.placement import Placement
 log = logging.getLogger(__name__)
 
 DECODING_THREADS = min(os.cpu_count() or 1, 12)
-"""Up to this many inputs are decoded ahead of the network. More would only wait for Python."""
+"""Up to this many inputs are decoded ahead of the network. More would only wait for the GIL."""
 MAX_WAITING_BYTES = 256 * 2**20
 """Fewer images wait at each stage if they are so large that they would take more than this."""
 
@@ -49,7 +49,7 @@ class Sample:
     image: Array | None = None
     """The decoded image at its own size, as uint8 RGB."""
     fitted: FittedImage | None = None
-    """The image on its way to the model's input."""
+    """The image with its size and position in the model's input. It may not be resized yet."""
     tensors: tuple[Array, ...] = ()
     """An array for each of the model's inputs, if the source is not an image."""
     further: tuple[Array, ...] = ()

@@ -49,7 +49,7 @@ def truth_wanted(model: Model) -> Truth:
 
 
 def answers_for(model: Model, dataset: Dataset) -> FinalAnswers:
-    """Return which of a model's answers the data set can judge: for a pipeline, the final ones."""
+    """Return which of a model's answers are scored. For a pipeline, they are the final ones."""
     return final_answers(model, dataset.task, bool(dataset.keypoints))
 
 

@@ -28,11 +28,11 @@ _PALM_POINTS = 7
 class Convention(NamedTuple):
     cropping: Cropping
     basis: str = ""
-    """Whose convention it is, as a noun phrase. It is empty for the plain crop of a box."""
+    """The convention's name, such as "ArcFace". It is empty for the plain crop of a box."""
 
 
 def with_cropping(model: Model) -> Model:
-    """Return the model with the usual crop for its pair of stages, changed by what is stated."""
+    """Return the model with the usual crop for its two stages, and any stated crop settings."""
     usual, basis = _convention(model)
     stated = model.stated_cropping
     if "keypoints" in stated or "angle" in stated:

@@ -34,8 +34,8 @@ class Region(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """The relation between the pixels of a crop and those of the whole image."""
+class CropTransform:
+    """Maps coordinates in a crop to coordinates in the whole image."""
 
     size: Size
     """The crop's width and height."""
@@ -113,7 +113,9 @@ def region_of(prediction: Prediction, finding: Finding, cropping: Cropping) -> R
     return _on_pixels(region, None if cropping.square else boxes.size)
 
 
-def cut(image: Array, region: Region, model: Model | None = None) -> tuple[Array, Frame]:
+def cut_out(
+    image: Array, region: Region, model: Model | None = None
+) -> tuple[Array, CropTransform]:
     """Return the pixels of a region. Beyond the image, the pixels at its edge are repeated.
 
     They have the image's own resolution. But a region that must be resampled anyway is sampled at
@@ -127,8 +129,10 @@ def cut(image: Array, region: Region, model: Model | None = None) -> tuple[Array
         inside = image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
         is_whole = inside.shape[:2] == (height, width)
         if is_whole or (inside.size and width * height <= MAX_PIXELS):
-            frame = Frame(size, np.array([[1.0, 0, left], [0, 1, top]]), image_size)
-            return inside if is_whole else _padded(inside, max(-left, 0), max(-top, 0), size), frame
+            transform = CropTransform(size, np.array([[1.0, 0, left], [0, 1, top]]), image_size)
+            if not is_whole:
+                inside = _padded(inside, max(-left, 0), max(-top, 0), size)
+            return inside, transform
 
     if model and not model.own_size:
         size = resized_size(size, model)
@@ -138,8 +142,8 @@ def cut(image: Array, region: Region, model: Model | None = None) -> tuple[Array
     down = region.across * 1j * region.height / size[1]
     origin = region.centre - (right * size[0] + down * size[1]) / 2
     matrix = np.array([[right.real, down.real, origin.real], [right.imag, down.imag, origin.imag]])
-    frame = Frame(size, matrix, image_size)
-    return _sampled(image, frame, min(abs(right), abs(down))), frame
+    transform = CropTransform(size, matrix, image_size)
+    return _sampled(image, transform, min(abs(right), abs(down))), transform
 
 
 def _keypoints(prediction: Prediction, finding: Finding) -> Array:
@@ -209,16 +213,16 @@ def _padded(pixels: Array, left: int, top: int, size: Size) -> Array:
     return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
 
 
-def _sampled(image: Array, frame: Frame, reduction: float) -> Array:
+def _sampled(image: Array, transform: CropTransform, reduction: float) -> Array:
     """Sample a crop from the part of the image under it, which is reduced first if it is large."""
     import cv2
 
-    corners = frame.corners((0, 0, *frame.size))
-    last = np.subtract(frame.image_size, 1)
+    corners = transform.corners((0, 0, *transform.size))
+    last = np.subtract(transform.image_size, 1)
     left, top = (np.floor(corners.min(axis=0)) - 1).clip(0, last).astype(int).tolist()
     right, bottom = (np.ceil(corners.max(axis=0)).clip(0, last) + 1).astype(int).tolist()
     patch = image[top:bottom, left:right]
-    matrix = frame.matrix - [[0, 0, left], [0, 0, top]]
+    matrix = transform.matrix - [[0, 0, left], [0, 0, top]]
     factor = min(int(reduction), *patch.shape[:2])
     if reduction > _MAX_PLAIN_REDUCTION and factor > 1:
         height, width = patch.shape[0] // factor, patch.shape[1] // factor
@@ -230,7 +234,7 @@ def _sampled(image: Array, frame: Frame, reduction: float) -> Array:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     try:
         return cv2.warpAffine(
-            patch, matrix, frame.size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+            patch, matrix, transform.size, flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
     except cv2.error:  # It takes neither a source nor a result of 32,767 pixels in a row.
         raise InputError("The crop is too long to be rotated.") from None

@@ -21,7 +21,7 @@ _Crops = Sequence[tuple[Finding, CropResult, Prediction]]
 
 @dataclass(frozen=True)
 class FinalAnswers:
-    """How a model's results become the answers that a data set's truth is compared with."""
+    """Converts a model's results to the answers that are compared with the ground truth."""
 
     to_run: Model
     """The model with the selection that scoring needs, and without stages that do not count."""
@@ -113,8 +113,8 @@ def _of_best(kind: type[Part], result: Result, crops: _Crops) -> Part | None:
 def _best_landmarks(result: Result, crops: _Crops) -> Part | None:
     for _, crop, prediction in crops[:1]:
         landmarks = prediction.part(Landmarks)
-        if landmarks and crop.frame:
-            return replace(landmarks, points=crop.frame.points(landmarks.points[:, :2]))
+        if landmarks and crop.transform:
+            return replace(landmarks, points=crop.transform.points(landmarks.points[:, :2]))
     return None
 
 
@@ -127,7 +127,7 @@ def _joined_text(result: Result, crops: _Crops) -> Part:
             lines.append((finding.box, text))
     rows: list[list[tuple[tuple[float, ...], Text]]] = []
     for box, text in sorted(lines, key=lambda line: line[0][1] + line[0][3]):
-        if not rows or (box[1] + box[3]) / 2 > rows[-1][0][0][3]:  # It is below that row's first.
+        if not rows or (box[1] + box[3]) / 2 > rows[-1][0][0][3]:  # It starts a new row.
             rows.append([])
         rows[-1].append((box, text))
     ordered = [text for row in rows for _, text in sorted(row, key=lambda line: line[0][0])]
@@ -165,7 +165,7 @@ def _relabelled(
             rows.append((kept[finding.index], finding.score, *finding.box))
     for finding, crop, prediction in crops:
         for found in prediction.select(replace(crop.result.selection, top=1)):
-            box = crop.frame.box(found.box) if found.box and crop.frame else finding.box
+            box = crop.transform.box(found.box) if found.box and crop.transform else finding.box
             assert box
             rows.append((found.index, finding.score * found.score, *box))
     table = np.array(sorted(rows, key=lambda row: -row[1]), np.float32).reshape(-1, 6)

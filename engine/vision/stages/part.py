@@ -10,7 +10,7 @@ from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure
 from engine.vision.parts import Boxes, Classes, Finding, Part, Record, Selection, Text
 from engine.vision.results import Result
-from engine.vision.stages.crops import Frame
+from engine.vision.stages.crops import CropTransform
 from engine.vision.stages.mapping import figures_in_image, record_in_image
 
 _INPUT_KEYS = "input", "frame", "item", "with"
@@ -29,16 +29,17 @@ class CropResult:
     """The next stage's result for one crop."""
 
     result: Result
-    """Its coordinates are the crop's, and it has the selection of the stage's own model."""
-    frame: Frame | None = None
-    """It is None if the crop could not be made."""
+    """The result in the crop's coordinates, with the selection of the stage's own model."""
+    transform: CropTransform | None = None
+    """The mapping to the whole image, or None if the crop could not be made."""
 
     @cached_property
     def findings(self) -> list[Finding]:
         """What the stage found, with any boxes in the whole image's pixels."""
-        frame = self.frame
+        if not self.transform:
+            return list(self._own_findings)
         return [
-            replace(finding, box=frame.box(finding.box)) if frame and finding.box else finding
+            replace(finding, box=self.transform.box(finding.box)) if finding.box else finding
             for finding in self._own_findings
         ]
 
@@ -51,7 +52,7 @@ class CropResult:
 
     @property
     def main_findings(self) -> list[Finding]:
-        """The findings that get a line or a row: all of them, but only the best of the classes."""
+        """The findings that are printed or tabulated. For a classifier, that is its best class."""
         return self.findings[:1] if self.answer else self.findings
 
     @cached_property
@@ -72,13 +73,13 @@ class CropResult:
         """Return the result as a JSON object, with coordinates in the whole image."""
         record = self.result.as_dict()
         record = {key: value for key, value in record.items() if key not in _INPUT_KEYS}
-        return record_in_image(record, self.frame) if self.frame else record
+        return record_in_image(record, self.transform) if self.transform else record
 
     def figures(self, finding: int) -> list[Figure]:
         prediction = self.result.prediction
-        if not (prediction and self.frame):
+        if not (prediction and self.transform):
             return []
-        return figures_in_image(prediction.figures(self._own_findings), self.frame, finding)
+        return figures_in_image(prediction.figures(self._own_findings), self.transform, finding)
 
     @cached_property
     def _own_findings(self) -> list[Finding]:
@@ -133,7 +134,7 @@ class NextStage(Part):
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         crops = {
-            candidate: CropResult(crop.result.slim(crop.result.selection), crop.frame)
+            candidate: CropResult(crop.result.slim(crop.result.selection), crop.transform)
             for candidate, crop in self.crops.items()
         }
         return replace(self, crops=crops)

@@ -118,7 +118,7 @@ class Grid:
 def runs_whole_image(model: Model) -> bool:
     """Return whether an image that has tiles also runs as a whole.
 
-    A model that takes each image at its own size would need the memory that tiles are to save.
+    A model that takes each image at its own size does not, as tiles are meant to save that memory.
     """
     return not model.own_size
 

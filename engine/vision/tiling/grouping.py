@@ -16,7 +16,7 @@ import numpy as np
 from engine.graph.ops import Array, Size
 
 CREDIBLE_FRACTION = 0.5
-"""A box shapes an object only if it has at least this fraction of that object's best score."""
+"""A box adds to an object's extent only if it has this fraction of the object's best score."""
 
 _SAME_IOU = 0.5
 """Two boxes show one object if their IoU within the area that both views see is above this."""
@@ -84,7 +84,7 @@ def group_sightings(sightings: Sightings) -> list[Group]:
 def _without_other_classes(
     groups: list[Group], sightings: Sightings, is_cut: Array, grouper: "_Grouper"
 ) -> list[Group]:
-    """Drop each object that is only a better one, or a part of it, under another class.
+    """Drop each object that duplicates all or part of a higher-scoring one of another class.
 
     Views may disagree on an object's class, and then the one with the best score decides. A cut
     box that no view completes is often a misread part, as the tip of a star looks like a triangle.
@@ -154,7 +154,7 @@ class _Grouper:
         return any(self.views[each] == view and self.scores[each] >= least_score for each in same)
 
     def _members(self, best: int) -> tuple[list[int], list[int]]:
-        """Follow an object from view to view. Return the boxes met, and those that shape it."""
+        """Follow an object across views. Return the boxes visited, and those that form its box."""
         least_score = CREDIBLE_FRACTION * self.scores[best]
         visited = {self.views[best]: best}
         members = [best]

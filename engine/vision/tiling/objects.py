@@ -59,7 +59,7 @@ class _View:
 
 
 class ObjectMerger:
-    """Collects the few numbers that each view's candidates need, and merges them at the end."""
+    """Collects the candidates of each tile and of the whole image, and merges them at the end."""
 
     def __init__(self, model: Model, grid: Grid, whole: Prediction | None) -> None:
         self._selection = model.selection
@@ -129,7 +129,7 @@ class ObjectMerger:
             self._drop_lowest_scores()
 
     def _drop_lowest_scores(self) -> None:
-        """Free up to half of the memory. What the model's threshold needs always stays."""
+        """Free up to half of the memory. Candidates that can affect the final result are kept."""
         scores = np.concatenate([view.scores for view in self._views])
         sizes = np.concatenate([view.bytes_each for view in self._views])
         order = np.argsort(scores)
@@ -193,7 +193,7 @@ def _enclosing_rectangle(fragments: Array) -> Array:
 
 
 def _merged_pose(poses: Array, sightings: Sightings, group: Group) -> Array:
-    """Take each keypoint from the fragment that is surest of it, and does not cut it off."""
+    """Take each keypoint from the fragment that scores it highest and has it within its tile."""
     if len(poses) == 1:
         return poses[0]
     windows = sightings.windows[sightings.views[group.members]][:, None]

@@ -13,16 +13,16 @@ from engine.vision.tracking import motion
 MAX_MISSED_FRAMES = 30
 """A track ends once this many frames in a row have been run without finding its object."""
 
-# These least IoUs of a track's predicted box and a detection are those of the paper's code.
+# The minimum IoU of a track's predicted box and a detection, as in the paper's code.
 _CONFIDENT_IOU = 0.2
 _DOUBTFUL_IOU = 0.5
 _CONFIRMING_IOU = 0.3
 _OTHER_CLASS_IOU = 0.6
 """A detection of another class continues a track only if their IoU is above this."""
 _OTHER_CLASS_WEIGHT = 0.85
-"""The IoU with such a detection counts this much, so that one of the track's own class wins."""
+"""The IoU with such a detection is multiplied by this, so that the track's own class wins."""
 _LOST_WEIGHT = 0.9
-"""The same for a lost track, so that it does not take the box of a track that is still seen."""
+"""A lost track's IoU is multiplied by this, so that it does not take a visible track's box."""
 
 _TRACK = np.dtype([("motion", motion.MOTION), ("id", "i8"), ("class", "i8"), ("missed", "i8")])
 

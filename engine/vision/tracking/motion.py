@@ -47,7 +47,7 @@ def predict(states: Array, frames: int) -> None:
 
 
 def corrected(states: Array, boxes: Array) -> Array:
-    """Return the states after each has been seen as one of the boxes."""
+    """Return the states after the Kalman update, with one box as each state's measurement."""
     states = states.copy()
     total_variance = states["value_variance"] + (_VALUE_NOISE * _sizes(states)) ** 2
     value_gain = states["value_variance"] / total_variance

@@ -15,7 +15,7 @@ from engine.vision.videos.spool import Spool, SpoolFile
 class Frames:
     """The results of one video, from its first frame on. One thread may add while others read.
 
-    Of each part, only the `row_fields` are stored. Everything else is the first frame's.
+    Only each part's `row_fields` are stored. Its other fields are taken from the first frame.
     """
 
     def __init__(self, file: SpoolFile | None = None) -> None:

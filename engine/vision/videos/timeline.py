@@ -115,7 +115,7 @@ class Timeline:
         return change if change is not None and change < self.summary.frames else None
 
     def with_tracks(self, result: Result) -> Result:
-        """Give a frame that has run again its ids in the whole video, once it is counted."""
+        """Return a new result for a counted frame with the track ids that the timeline gave it."""
         number = result.source.number
         if not result.prediction or number is None or number >= len(self._tracked_boxes):
             return result

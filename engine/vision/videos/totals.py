@@ -27,7 +27,7 @@ class ClassTotal:
 
     @property
     def percent(self) -> str:
-        """The fraction as text, which rounds neither to none of the frames nor to all."""
+        """The fraction as a percentage, which is never rounded to 0% or up to 100%."""
         if self.fraction < 0.01:
             return "<1%"
         return f"{self.fraction if self.fraction == 1 else min(self.fraction, 0.99):.0%}"
@@ -43,7 +43,10 @@ def countable(result: Result, selection: Selection) -> list[Finding]:
 
 
 class Totals:
-    """Counts frames and objects. It takes no memory for each frame, so a stream may go on."""
+    """Counts frames and objects.
+
+    It stores nothing per frame, so it also suits an endless stream.
+    """
 
     def __init__(self) -> None:
         self.frames = 0
