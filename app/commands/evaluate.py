@@ -150,6 +150,8 @@ def _check_thresholds_file(path: Path, model: Model, found: "Dataset", overwrite
 
     if found.task != "boxes" or not any(issubclass(p, Boxes) for p in predicted_parts(model)):
         raise InputError("--save-thresholds needs a detector, and a data set with boxes.")
+    if model.then:
+        raise InputError("--save-thresholds is for one detector. Add `--then none` to score it.")
     check_definition_file(model, path, overwrite)
 
 

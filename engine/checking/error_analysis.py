@@ -8,19 +8,27 @@ from pathlib import Path
 
 from engine.checking.scoring import Scored
 from engine.vision.metrics.errors.analysis import Analysis, KindCost, Slice, Suspect
-from engine.vision.metrics.errors.mistakes import Mistake
+from engine.vision.metrics.errors.mistakes import WRONG_CLASS, Mistake
 from engine.vision.metrics.errors.slices import find_slices, size_range_of_slice
 
 MAX_STORED_SUSPECTS = 200
+_MAIN_CLASS_FRACTION = 0.75
 
 
 def analysed(scored: Scored) -> Scored:
     """Return a score with its mistakes, and with the `Analysis` of them that a report stores."""
     score = scored.score
     diagnosis = scored.scorer.diagnose(scored.tally)
+    if scored.typical:  # A pipeline's score is a product, to which no stage's threshold applies.
+        diagnosis = replace(diagnosis, thresholds=(), thresholds_f1=None)
     # Wrong answers are ranked by their scores, and after them what was missed by its size.
     mistakes = sorted(diagnosis.mistakes, key=lambda each: (not each.predicted, -each.severity))
-    slices = find_slices(diagnosis, scored.traits, score.metrics)
+    slices = {}
+    for each, images in find_slices(diagnosis, scored.traits, score.metrics).items():
+        has_cause = each.is_worse and len(score.classes) > 1
+        named = _with_main_class(each, _within(mistakes, each, images)) if has_cause else each
+        slices[named] = images
+    confusions = Counter((m.truth, m.predicted) for m in mistakes if m.kind == WRONG_CLASS)
     names = image_names(scored)
     kinds = Counter(each.kind for each in mistakes)
     suspects = [each for each in mistakes if each.is_suspect]
@@ -33,6 +41,7 @@ def analysed(scored: Scored) -> Scored:
         thresholds_f1=diagnosis.thresholds_f1,
         suspect_count=len(suspects),
         suspects=tuple(_suspect(each, names) for each in suspects[:MAX_STORED_SUSPECTS]),
+        commonest_confusion=next(((*pair, n) for pair, n in confusions.most_common(1)), None),
         mistakes_by_image=dict(Counter(names[each.image] for each in diagnosis.mistakes)),
     )
     score = replace(score, analysis=analysis)
@@ -47,11 +56,21 @@ def image_names(scored: Scored) -> list[str]:
 
 def mistakes_in(scored: Scored, chosen: Slice) -> list[Mistake]:
     """Return the mistakes that were made in a slice."""
+    return _within(scored.mistakes, chosen, scored.slice_images[chosen])
+
+
+def _within(mistakes: Sequence[Mistake], chosen: Slice, images: frozenset[int]) -> list[Mistake]:
     size_range = size_range_of_slice(chosen)
     if size_range is not None:
-        return [each for each in scored.mistakes if each.size_range == size_range]
-    images = scored.slice_images[chosen]
-    return [each for each in scored.mistakes if each.image in images]
+        return [each for each in mistakes if each.size_range == size_range]
+    return [each for each in mistakes if each.image in images]
+
+
+def _with_main_class(chosen: Slice, mistakes: Sequence[Mistake]) -> Slice:
+    for name, count in Counter(each.truth for each in mistakes).most_common(1):
+        if count >= _MAIN_CLASS_FRACTION * len(mistakes):
+            return replace(chosen, main_class=name)
+    return chosen
 
 
 def _suspect(mistake: Mistake, names: Sequence[str]) -> Suspect:

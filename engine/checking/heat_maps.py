@@ -1,44 +1,35 @@
-"""Heat maps of what drove an answer, by occlusion (Zeiler and Fergus, 2014).
+"""Heat maps of what drove an answer, also for a model with tiles or a next stage."""
 
-Parts of the input are hidden in turn, and the loss of evidence for the answer is measured. That
-needs only forward passes, so it works for every operator and precision. Large windows find evidence
-that is spread out or redundant. Small ones then refine the map where it is hottest.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from engine.checking.occlusion import Occlusion
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.graph.reference import relative_error
+from engine.graph.suppression import overlaps
 from engine.model import Model, Selection
 from engine.progress import Progress, silent
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.stages import with_next_stage
 from engine.vision.display.figures import Figure, Legend, Raster
-from engine.vision.inputs.samples import Sample, image_sample
+from engine.vision.heads import predicted_parts
+from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source
-from engine.vision.parts import Box, Finding
+from engine.vision.parts import Box, Boxes, Classes, Finding
 from engine.vision.parts.base import EVALUATION
-from engine.vision.preprocessing.fitting import FittedImage
 from engine.vision.results import Result
+from engine.vision.stages.crops import Frame, chosen, cut, region_of
+from engine.vision.stages.part import NextStage
 
-_GRIDS = 4, 8, 16
-"""The cells along each axis, from coarse to fine. A window is two cells wide, about its cell."""
-_REFINED_CELLS = 32
-"""Only this many cells of the finest grid are tried."""
-PASSES = 1 + _GRIDS[0] ** 2 + _GRIDS[1] ** 2 + _REFINED_CELLS
-"""The usual number of forward passes for one map."""
-_MAP_SIZE = 64
-_CONTEXT = 0.5
-"""A box's map extends this fraction of its width and height beyond each of its edges."""
-_NOTICEABLE_LOSS = 1e-3
-_OTHER_FILLS = 128, 0
-"""The grey levels that are tried if the image's own median colour hides nothing that matters."""
-_OPAQUE_FROM = 0.5
+_OPAQUE_FROM = 0.3
 """The overlay fades out below this heat."""
+_SAME_OBJECT_IOU = 0.5
+_MAX_CROPS = 8
+"""A next stage runs on at most this many detections, to find the one that gave an answer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +56,7 @@ class HeatMap:
         import cv2
 
         levels = np.rint(255 * self.heat).astype(np.uint8)
-        colours = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
+        colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
         alpha = np.rint(255 * (self.heat / _OPAQUE_FROM).clip(max=1)).astype(np.uint8)
         return [Raster(np.dstack([colours, alpha]), self.box, True), Legend(self.caption)]
 
@@ -79,6 +70,14 @@ def check_explainable(model: Model, sources: Sequence[Source] = ()) -> None:
             raise InputError(f"A heat map needs an image or a video, and {source.name} is neither.")
 
 
+class _View(NamedTuple):
+    """The whole image or one tile of it, with the network's own result for it."""
+
+    image: Array
+    result: Result
+    corner: tuple[int, int] = (0, 0)
+
+
 def heat_map(
     network: Network,
     source: Source,
@@ -89,120 +88,38 @@ def heat_map(
     """Explain a finding in an RGB image, or the best one that a selection allows.
 
     If nothing passes the selection's thresholds, the best candidate below them is explained. A
-    model without classes or boxes has its whole output explained.
+    model without classes or boxes has its whole output explained. In a pipeline, the answer of the
+    stage that names the object is explained.
     """
-    model = network.model
-    check_explainable(model)
-    if isinstance(wanted, Finding) and wanted.box:
-        plain, corner = _view_with_most_evidence(network, source, image, wanted)
-    else:
-        plain, corner = _run(network, image_sample(model, source, image)), (0, 0)
-    finding = wanted if isinstance(wanted, Finding) else _best_finding(plain, wanted)
-    occlusion = _Occlusion(network, plain, finding and _moved(finding, corner), progress)
-    box = np.add(occlusion.box_in_image, (*corner, *corner))
-    return HeatMap(occlusion.heat(), tuple(box.tolist()), occlusion.finding and finding)
+    check_explainable(network.model)
+    view = _View(image, _run(network, source, image))
+    if isinstance(wanted, Finding) and wanted.box and network.model.tile:
+        tile = _tile_about(network, source, image, wanted.box)
+        view = max(view, tile, key=lambda each: _evidence(each, wanted))
+    finding = wanted if isinstance(wanted, Finding) else _best_finding(view.result, wanted)
+    finding = finding and _moved(finding, view.corner)
+
+    found = None
+    if finding and _next_stage_names_objects(network.model):
+        found = _of_next_stage(network, view, finding, progress)
+        finding = _best_detection_at(view.result, finding)  # Its class may be the next stage's.
+    if not found:
+        occlusion = Occlusion(network, view.result, finding, progress)
+        left, top, right, bottom = occlusion.box_in_image.tolist()
+        found = HeatMap(occlusion.heat(), (left, top, right, bottom), occlusion.finding)
+    back = -view.corner[0], -view.corner[1]
+    finding = found.finding and _moved(found.finding, back)
+    return HeatMap(found.heat, _moved_box(found.box, back), finding)
 
 
-class _Occlusion:
-    """Hides windows of one input, and measures what each costs the evidence for a finding."""
-
-    def __init__(
-        self, network: Network, plain: Result, finding: Finding | None, progress: Progress
-    ) -> None:
-        sample = plain.sample
-        assert sample and sample.fitted
-        self._network = network
-        self._plain = plain
-        self._sample = sample
-        self._pixels = sample.fitted.pixels()
-        self._placement = placement = sample.fitted.placement
-        self._progress = progress
-        self._passes = 1
-        has_evidence = (
-            finding and plain.prediction and plain.prediction.evidence(finding, plain.prediction)
-        )
-        self.finding = None if has_evidence is None else finding
-        self._baseline = self._evidence(plain)
-
-        whole = np.array([0, 0, *placement.image_size], float)
-        area = whole
-        if self.finding and self.finding.box:
-            box = np.array(self.finding.box)
-            margin = _CONTEXT * (box[2:] - box[:2])
-            area = (box + np.append(-margin, margin)).clip(0, np.tile(whole[2:], 2))
-        self._area = self._in_input(area)
-        self.box_in_image = placement.to_image(self._area)
-        left, top, right, bottom = self._in_input(whole)
-        visible = self._pixels[top:bottom, left:right]
-        self._fill = np.median(visible.reshape(-1, visible.shape[2]), axis=0).astype(np.uint8)
-
-    def heat(self) -> Array:
-        coarse, medium, fine = _GRIDS
-        losses = self._losses(coarse, np.arange(coarse**2))
-        for level in _OTHER_FILLS:
-            if losses.max() <= _NOTICEABLE_LOSS:
-                self._fill = np.full_like(self._fill, level)
-                losses = self._losses(coarse, np.arange(coarse**2))
-        # Each loss is divided by its window's width, so that a small window counts for more.
-        heat = coarse * _resized(losses, _MAP_SIZE)
-        heat += medium * _resized(self._losses(medium, np.arange(medium**2)), _MAP_SIZE)
-        hottest = np.argsort(-_resized(heat, fine), axis=None, kind="stable")[:_REFINED_CELLS]
-        heat += fine * _resized(self._losses(fine, hottest), _MAP_SIZE)
-        if heat.max() <= coarse * _NOTICEABLE_LOSS:
-            return np.zeros_like(heat)
-        return heat / heat.max()
-
-    def _losses(self, grid: int, cells: Array) -> Array:
-        """Return the grid with the loss for each of these cells' windows. A gain counts as 0."""
-        losses = np.zeros((grid, grid), np.float32)
-        results = run_batches(self._network, self._occluded(grid, cells), EVALUATION.threshold)
-        for cell, result in zip(cells.tolist(), results, strict=True):
-            if result.error:
-                raise InputError(f"With a part of the image hidden, the run failed. {result.error}")
-            losses.flat[cell] = max(self._baseline - self._evidence(result), 0)
-            self._passes += 1
-            self._progress("Making a heat map", min(self._passes / PASSES, 1))
-        return losses
-
-    def _occluded(self, grid: int, cells: Array) -> Iterator[Sample]:
-        start = self._area[:2]
-        end = self._area[2:]
-        cell_size = (end - start) / grid
-        for cell in cells.tolist():
-            centre = start + (np.array([cell % grid, cell // grid]) + 0.5) * cell_size
-            left, top = np.floor(centre - cell_size).clip(start, end).astype(int)
-            right, bottom = np.ceil(centre + cell_size).clip(start, end).astype(int)
-            pixels = self._pixels.copy()
-            pixels[top:bottom, left:right] = self._fill
-            fitted = FittedImage.of_input(pixels, self._network.model)
-            yield replace(self._sample, fitted=replace(fitted, placement=self._placement))
-
-    def _evidence(self, result: Result) -> float:
-        if self.finding and result.prediction and self._plain.prediction:
-            return result.prediction.evidence(self.finding, self._plain.prediction) or 0.0
-        errors = (
-            relative_error(output, plain) if output.shape == plain.shape else 1.0
-            for output, plain in zip(
-                result.outputs.values(), self._plain.outputs.values(), strict=True
-            )
-        )
-        return -sum(error if np.isfinite(error) else 1.0 for error in errors)
-
-    def _in_input(self, box: Array) -> Array:
-        """Map a box of the image to whole pixels of the input. It keeps at least one pixel."""
-        placement = self._placement
-        corners = box.reshape(2, 2) * placement.scale + placement.offset
-        start = np.rint(corners[0]).clip(0, np.subtract(placement.input_size, 1))
-        end = np.rint(corners[1]).clip(start + 1, placement.input_size)
-        return np.append(start, end).astype(int)
-
-
-def _run(network: Network, sample: Sample) -> Result:
-    (result,) = run_batches(network, [sample], EVALUATION.threshold)
-    if result.error:
-        raise InputError(result.error)
+def _run(network: Network, source: Source, image: Array) -> Result:
+    """Run the network alone, without its tiles or a next stage."""
+    sample = image_sample(network.model, source, image)
     if not sample.fitted:
         raise InputError("A heat map needs an image as the model's first input.")
+    (result,) = run_batches(network, [sample], EVALUATION.threshold, keep_outputs=True)
+    if result.error:
+        raise InputError(result.error)
     return result
 
 
@@ -211,39 +128,88 @@ def _best_finding(result: Result, selection: Selection) -> Finding | None:
     return next(iter(result.findings(selection) or result.findings(lenient)), None)
 
 
-def _view_with_most_evidence(
-    network: Network, source: Source, image: Array, finding: Finding
-) -> tuple[Result, tuple[int, int]]:
-    """Run the whole image and, if the model uses tiles, one tile about a box.
+def _tile_about(network: Network, source: Source, image: Array, box: Box) -> _View:
+    assert network.model.tile
+    size = np.minimum(network.model.tile, image.shape[1::-1])
+    centre = np.reshape(box, (2, 2)).mean(axis=0)
+    corner = np.rint(centre - size / 2).clip(0, image.shape[1::-1] - size).astype(int)
+    left, top, right, bottom = np.append(corner, corner + size).tolist()
+    tile = np.ascontiguousarray(image[top:bottom, left:right])
+    return _View(tile, _run(network, source, tile), (left, top))
 
-    Return the result that sees the box best, and the top left corner of its view.
-    """
+
+def _evidence(view: _View, finding: Finding) -> float:
+    prediction = view.result.prediction
+    return (prediction and prediction.evidence(_moved(finding, view.corner), prediction)) or 0.0
+
+
+def _next_stage_names_objects(model: Model) -> bool:
+    parts = predicted_parts(model.then.model) if model.then else ()
+    return any(issubclass(part, Classes | Boxes) for part in parts)
+
+
+def _of_next_stage(
+    network: Network, view: _View, finding: Finding, progress: Progress
+) -> HeatMap | None:
+    """Explain the next stage's answer at a finding's place. Return None if it gives none there."""
     model = network.model
-    views = [(_run(network, image_sample(model, source, image)), (0, 0))]
-    if model.tile and finding.box:
-        size = np.minimum(model.tile, image.shape[1::-1])
-        centre = np.reshape(finding.box, (2, 2)).mean(axis=0)
-        corner = np.rint(centre - size / 2).clip(0, image.shape[1::-1] - size).astype(int)
-        left, top, right, bottom = np.append(corner, corner + size).tolist()
-        tile = np.ascontiguousarray(image[top:bottom, left:right])
-        views.append((_run(network, image_sample(model, source, tile)), (left, top)))
+    plain = view.result
+    assert network.then and plain.prediction
+    detections = chosen(plain.findings(EVALUATION), model.head.labels, model.cropping)
+    detections.sort(key=lambda each: -each.score * _overlap(each.box, finding.box))
+    detections = detections[: _MAX_CROPS if finding.box else 1]
+    staged = with_next_stage(network, plain, detections).prediction
+    stage = staged.part(NextStage) if staged else None
+    for detection in detections:
+        crop = stage.of(detection) if stage else None
+        if not crop:
+            continue
+        in_crop = crop.result.findings(crop.result.selection)
+        for own, in_view in zip(in_crop, crop.main_findings, strict=False):
+            if _overlap(in_view.box or detection.box, finding.box) >= _SAME_OBJECT_IOU:
+                second = network.then.stage.model
+                region = region_of(plain.prediction, detection, model.cropping)
+                pixels, frame = cut(view.image, region, second)
+                ((runner, _),) = network.then.runs(second, 1)
+                found = heat_map(runner, plain.source, pixels, own, progress)
+                answer = found.finding and replace(found.finding, box=in_view.box or detection.box)
+                return HeatMap(_upright(found, frame), frame.box(found.box), answer)
+    return None
 
-    def evidence(view: tuple[Result, tuple[int, int]]) -> float:
-        prediction = view[0].prediction
-        return (prediction and prediction.evidence(_moved(finding, view[1]), prediction)) or 0.0
 
-    return max(views, key=evidence)
+def _upright(found: HeatMap, frame: Frame) -> Array:
+    """Resample a crop's map, which may be rotated, over the upright box around it in the image."""
+    import cv2
+
+    size = len(found.heat)
+    left, top, right, bottom = frame.box(found.box)
+    steps = (np.arange(size) + 0.5) / size
+    points = np.dstack(np.meshgrid(left + steps * (right - left), top + steps * (bottom - top)))
+    in_crop = (points - frame.matrix[:, 2]) @ np.linalg.inv(frame.matrix[:, :2]).T
+    start, end = np.reshape(found.box, (2, 2))
+    cells = ((in_crop - start) / (end - start) * size - 0.5).astype(np.float32)
+    return cv2.remap(found.heat, cells[..., 0], cells[..., 1], cv2.INTER_LINEAR)
+
+
+def _best_detection_at(result: Result, finding: Finding) -> Finding | None:
+    detections = result.findings(EVALUATION)
+    same = [each for each in detections if _overlap(each.box, finding.box) >= _SAME_OBJECT_IOU]
+    # Without a candidate there, no class has any evidence, and the map is empty.
+    return next(iter(same), replace(finding, index=-1))
+
+
+def _overlap(box: Box | None, wanted: Box | None) -> float:
+    """Return the IoU of two boxes. A finding without a box is at every place."""
+    if not (box and wanted):
+        return 1.0
+    return float(np.nan_to_num(overlaps(np.array(box), np.array(wanted))))
 
 
 def _moved(finding: Finding, corner: tuple[int, int]) -> Finding:
     """Return a finding in the coordinates of a view that starts at `corner`."""
-    if not finding.box:
-        return finding
-    return replace(finding, box=tuple(np.subtract(finding.box, (*corner, *corner)).tolist()))
+    return replace(finding, box=finding.box and _moved_box(finding.box, corner))
 
 
-def _resized(values: Array, size: int) -> Array:
-    import cv2
-
-    method = cv2.INTER_CUBIC if size > len(values) else cv2.INTER_AREA
-    return cv2.resize(values, (size, size), interpolation=method).clip(0)
+def _moved_box(box: Box, corner: tuple[int, int]) -> Box:
+    x, y = corner
+    return box[0] - x, box[1] - y, box[2] - x, box[3] - y

@@ -36,8 +36,12 @@ from .diagram.parts import (
 )
 from .diagram.stages import MAX_BOXES as MAX_BOXES, in_stages as in_stages
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
-from .error_page import explained_mistakes as explained_mistakes
-from .errors import (
+from .error_analysis.changes import (
+    ImageChange as ImageChange,
+    ScoreChanges as ScoreChanges,
+    changes_between as changes_between,
+)
+from .error_analysis.conclusions import (
     error_sentences as error_sentences,
     main_finding as main_finding,
     mistakes_table as mistakes_table,
@@ -46,6 +50,7 @@ from .errors import (
     suspects_table as suspects_table,
     thresholds_sentence as thresholds_sentence,
 )
+from .error_analysis.page import explained_mistakes as explained_mistakes
 from .gate import (
     Limits as Limits,
     comparison_record as comparison_record,
@@ -58,11 +63,6 @@ from .key_figures import (
 )
 from .page import Evidence as Evidence
 from .pipelines import growth_table as growth_table, stages_table as stages_table
-from .score_changes import (
-    ImageChange as ImageChange,
-    ScoreChanges as ScoreChanges,
-    changes_between as changes_between,
-)
 from .scores import (
     classes_table as classes_table,
     scope_facts as scope_facts,

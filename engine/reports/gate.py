@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.errors import InputError
 from engine.profiling.comparison import Comparison
 from engine.profiling.profile import Profile
-from engine.reports.score_changes import RECORD_KEYS, changes_between
+from engine.reports.error_analysis.changes import RECORD_KEYS, changes_between
 from engine.reports.selection import score_change, variant_names
 from engine.vision.metrics.score import METRICS, Score
 from engine.vision.parts import Record

@@ -18,10 +18,10 @@ from engine.reports.diagram.colouring import colouring
 from engine.reports.diagram.layout import lay_out
 from engine.reports.diagram.stages import in_stages
 from engine.reports.diagram.svg import as_svg
-from engine.reports.error_page import CaptionedImage, errors_section, jpeg_text
-from engine.reports.errors import thresholds_sentence
+from engine.reports.error_analysis.changes import changes_between
+from engine.reports.error_analysis.conclusions import thresholds_sentence
+from engine.reports.error_analysis.page import CaptionedImage, errors_section, jpeg_text
 from engine.reports.pipelines import growth_table, stages_table
-from engine.reports.score_changes import changes_between
 from engine.reports.scores import classes_table, scope_facts, score_sentences
 from engine.reports.selection import decision, decision_table
 from engine.tables import Table

@@ -51,6 +51,15 @@ def pictures(folder, count):
     return [picture(folder / f"{n:05}-{name}.png", name) for n, name in enumerate(names)]
 
 
+def dim_set(folder):
+    """Class folders with six dark images and one wrong label. Return those mistakes' paths."""
+    for name, colour in COLOURS.items():
+        for number in range(8):
+            picture(folder / name / f"{number}.png", tuple(c + 5 * number for c in colour))
+    dim = [picture(folder / "red" / f"dim{n}.png", (8, 8, 12 + n)) for n in range(6)]
+    return [picture(folder / "red" / "mislabelled.png", (20, 250, 20)), *dim]
+
+
 def video(path, frames, fps):
     """A third of it is red, then green, then blue."""
     import cv2

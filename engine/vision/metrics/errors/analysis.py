@@ -32,6 +32,8 @@ class Slice:
     """Whether it is worse than the rest beyond chance."""
     map50_95: float | None = None
     """COCO's mAP, for a slice by object size."""
+    main_class: str = ""
+    """The true class of most of a worse slice's mistakes, which may be the real cause."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Analysis:
     suspect_count: int = 0
     suspects: tuple[Suspect, ...] = ()
     """The most confident of the `suspect_count` likely label errors."""
+    commonest_confusion: tuple[str, str, int] | None = None
+    """The true and the predicted class that are confused most often, and how often."""
     mistakes_by_image: dict[str, int] = field(default_factory=dict)
     """The number of mistakes in each image that has any."""
 

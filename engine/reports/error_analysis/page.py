@@ -9,11 +9,17 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from engine.checking.heat_maps import PASSES, heat_map
+from engine.checking.heat_maps import heat_map
+from engine.checking.occlusion import PASSES
 from engine.checking.scoring import Scored
 from engine.errors import InputError
 from engine.progress import Progress, silent
-from engine.reports.errors import error_sentences, mistakes_table, slices_table, suspects_table
+from engine.reports.error_analysis.conclusions import (
+    error_sentences,
+    mistakes_table,
+    slices_table,
+    suspects_table,
+)
 from engine.runtime.network import Network
 from engine.vision.exports.drawing import annotate
 from engine.vision.exports.mistakes import mistake_thumbnail

@@ -8,6 +8,8 @@ from engine.wording import counted
 
 _SMALLEST_COST = 0.0005
 """A cost below this would be printed as 0.000."""
+_FEWEST_CONFUSIONS = 3
+_NOTABLE_FRACTION = 0.25
 
 
 def main_finding(analysis: Analysis) -> str:
@@ -18,6 +20,8 @@ def main_finding(analysis: Analysis) -> str:
         return slice_sentence(analysis, analysis.weak_slices[0])
     if 2 * analysis.suspect_count >= analysis.mistake_count:
         return suspects_sentence(analysis)
+    if confusion := confusion_sentence(analysis):
+        return confusion
     costliest = max(analysis.kinds, key=lambda each: each.cost or 0)
     if len(analysis.kinds) > 1 and (costliest.cost or 0) >= _SMALLEST_COST:
         metric = METRICS.get(analysis.cost_metric, analysis.cost_metric)
@@ -33,14 +37,27 @@ def error_sentences(analysis: Analysis) -> list[str]:
     sentences = [main_finding(analysis)]
     if analysis.mistake_count:
         sentences += [slice_sentence(analysis, each) for each in analysis.weak_slices]
-        sentences += [slices_sentence(analysis), suspects_sentence(analysis)]
+        sentences += [slices_sentence(analysis), confusion_sentence(analysis)]
+        sentences.append(suspects_sentence(analysis))
     return [sentence for sentence in dict.fromkeys(sentences) if sentence]
 
 
 def slice_sentence(analysis: Analysis, weak: Slice) -> str:
+    main_class = f", mostly in the class '{weak.main_class}'" if weak.main_class else ""
     return (
-        f"It is worse on {_with_article(weak)}: {analysis.slice_metric} {weak.value:.3f}, "
-        f"against {weak.others:.3f} on the rest."
+        f"It is worse on {_with_article(weak)}{main_class}: {analysis.slice_metric} "
+        f"{weak.value:.3f}, against {weak.others:.3f} on the rest."
+    )
+
+
+def confusion_sentence(analysis: Analysis) -> str:
+    """Name the commonest confusion of two classes, if it is a good part of all mistakes."""
+    truth, predicted, count = analysis.commonest_confusion or ("", "", 0)
+    if count < max(_FEWEST_CONFUSIONS, _NOTABLE_FRACTION * analysis.mistake_count):
+        return ""
+    return (
+        f"In {count:,} of {analysis.mistake_count:,} mistakes, "
+        f"'{truth}' is taken for '{predicted}'."
     )
 
 
