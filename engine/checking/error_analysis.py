@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.checking.scoring import Scored
+from engine.model import Model
+from engine.vision.heads.conventions import usual_selection
 from engine.vision.metrics.errors.analysis import Analysis, KindCost, Slice, Suspect
 from engine.vision.metrics.errors.mistakes import WRONG_CLASS, Mistake
 from engine.vision.metrics.errors.slices import find_slices, size_range_of_slice
@@ -15,7 +17,7 @@ MAX_STORED_SUSPECTS = 200
 _MAIN_CLASS_FRACTION = 0.75
 
 
-def analysed(scored: Scored) -> Scored:
+def analysed(scored: Scored, model: Model) -> Scored:
     """Return a score with its mistakes, and with the `Analysis` of them that a report stores."""
     score = scored.score
     diagnosis = scored.scorer.diagnose(scored.tally)
@@ -32,6 +34,7 @@ def analysed(scored: Scored) -> Scored:
     names = image_names(scored)
     kinds = Counter(each.kind for each in mistakes)
     suspects = [each for each in mistakes if each.is_suspect]
+    counts = scored.scorer.mistake_counts(diagnosis, usual_selection(model).threshold)
     analysis = Analysis(
         kinds=tuple(KindCost(k, kinds[k], diagnosis.costs.get(k)) for k in diagnosis.kinds),
         cost_metric=diagnosis.cost_metric,
@@ -42,7 +45,7 @@ def analysed(scored: Scored) -> Scored:
         suspect_count=len(suspects),
         suspects=tuple(_suspect(each, names) for each in suspects[:MAX_STORED_SUSPECTS]),
         commonest_confusion=next(((*pair, n) for pair, n in confusions.most_common(1)), None),
-        mistakes_by_image=dict(Counter(names[each.image] for each in diagnosis.mistakes)),
+        mistakes_by_image={names[image]: count for image, count in counts.items() if count},
     )
     score = replace(score, analysis=analysis)
     return replace(scored, score=score, mistakes=mistakes, slice_images=slices)

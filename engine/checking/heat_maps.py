@@ -27,6 +27,8 @@ from engine.vision.stages.part import NextStage
 
 _OPAQUE_FROM = 0.3
 """The overlay fades out below this heat."""
+_DRAWN_SIZE = 384
+"""The window does not smooth an overlay, so a map is enlarged to this many pixels first."""
 _SAME_OBJECT_IOU = 0.5
 _MAX_CROPS = 8
 """A next stage runs on at most this many detections, to find the one that gave an answer."""
@@ -55,9 +57,10 @@ class HeatMap:
         """Return the map as an overlay that is clear where it is cold, and its caption."""
         import cv2
 
-        levels = np.rint(255 * self.heat).astype(np.uint8)
+        heat = cv2.resize(self.heat, (_DRAWN_SIZE, _DRAWN_SIZE))
+        levels = np.rint(255 * heat).astype(np.uint8)
         colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
-        alpha = np.rint(255 * (self.heat / _OPAQUE_FROM).clip(max=1)).astype(np.uint8)
+        alpha = np.rint(255 * (heat / _OPAQUE_FROM).clip(max=1)).astype(np.uint8)
         return [Raster(np.dstack([colours, alpha]), self.box, True), Legend(self.caption)]
 
 

@@ -72,7 +72,7 @@ def evaluate(
 def with_timing(network: Network, scored: Scored, progress: Progress) -> Evaluation:
     """Complete an evaluation by analysing its errors, and timing the network that was scored."""
     progress("Analysing the mistakes", None)
-    scored = analysed(scored)
+    scored = analysed(scored, network.model)
     image, objects = scored.typical or (None, None)
     measured = profile(
         network, image, seconds=PROFILE_SECONDS, limits=False, objects=objects, progress=progress

@@ -36,6 +36,7 @@ from .exports.drawing import annotate as annotate
 from .exports.images import check_output_images as check_output_images
 from .exports.mistakes import (
     check_mistakes_folder as check_mistakes_folder,
+    mistake_figures as mistake_figures,
     mistake_thumbnail as mistake_thumbnail,
     save_mistakes as save_mistakes,
 )

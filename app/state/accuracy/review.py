@@ -25,6 +25,7 @@ from engine.vision import (
     Source,
     is_stand_in,
     mistake_thumbnail,
+    read_thumbnail,
     save_mistakes,
 )
 
@@ -68,6 +69,9 @@ class Review(QObject):
         self.mistake: Mistake | None = None
         self.still: Still | None = None
         self.thumbnails = Thumbnails(self, Channel(workers.images), self._read_thumbnail)
+        whole_image = partial(read_thumbnail, max_size=THUMBNAIL_PX)
+        self.image_thumbnails = Thumbnails(self, Channel(workers.images), whole_image)
+        """Thumbnails by path, with nothing drawn on them."""
         self.explainer = Explainer(active, self._subject)
         self._active = active
         self._evaluating = evaluating
@@ -119,6 +123,7 @@ class Review(QObject):
         if self._evaluating.scored is not self.scored:
             self.scored = self._evaluating.scored
             self.thumbnails.forget()
+            self.image_thumbnails.forget()
             self.narrow(MistakeFilter())
 
     def _show(self, still: Still | None) -> None:

@@ -12,7 +12,7 @@ from app.widgets.tiles import Tile, TileGrid
 from engine.checking import Scored
 from engine.reports import ImageChange, ScoreChanges, changes_between
 from engine.variants import Measurement
-from engine.vision import Score, Source
+from engine.vision import Score
 from engine.wording import counted
 
 _HINT = "Evaluate another precision, size, preprocessing or model on the same data set."
@@ -38,7 +38,7 @@ class ChangesView(ScorePanel):
         self.set_content(page)
         self.other.picked.connect(self.refresh)
         self.grid.opened.connect(lambda index: session.predict_on(self._path_of(index)))
-        session.thumbnails.arrived.connect(self.grid.viewport().update)
+        session.review.image_thumbnails.arrived.connect(self.grid.viewport().update)
 
     def refresh(self) -> None:
         self.forget_drawn()  # The other variants may have changed, though this one has not.
@@ -88,4 +88,5 @@ class ChangesView(ScorePanel):
             f"{image} had {counted(before, 'mistake')}, and now has {after}.\n"
             "A double click opens it in Predict."
         )
-        return Tile(self.session.thumbnails.get(Source(self._path_of(index))), title, image, hint)
+        pixels = self.session.review.image_thumbnails.get(self._path_of(index))
+        return Tile(pixels, title, image, hint)

@@ -9,9 +9,9 @@ from app.widgets.canvas import Canvas
 from app.widgets.chart import Legend as ColourKey
 from app.widgets.layouts import column, row
 from engine.colours import GREEN, ORANGE, VERMILION
-from engine.vision import Figure, Legend
+from engine.vision import Legend, mistake_figures
 
-_VIEWS = "Mistakes", "Truth", "Prediction"
+_VIEWS = _OWN, _ALL, _TRUTH, _PREDICTION = "This mistake", "All mistakes", "Truth", "Prediction"
 _MAX_LINES = 4
 
 
@@ -23,8 +23,8 @@ class MistakeView(QWidget):
         self.name = ElidedLabel(role="heading")
         self.text = label(wrap=True)
         self.canvas = Canvas(margin=4)
-        self.view = Picker("View", "What is drawn on the image", letters=8)
-        self.view.offer(_VIEWS, _VIEWS[0])
+        self.view = Picker("View", "What is drawn on the image", letters=11)
+        self.view.offer(_VIEWS, _OWN)
         self.explain = ExplainBar(review.explainer)
         self._key = ColourKey()
         self._key.set_colours({"right": GREEN, "label": ORANGE, "wrong answer": VERMILION})
@@ -69,15 +69,18 @@ class MistakeView(QWidget):
         scorer = review.scored.scorer
         truth, predicted = scorer.figures(mistake.image)
         has_shapes = any(not isinstance(each, Legend) for each in (*truth, *predicted))
-        view = self.view.value if has_shapes else _VIEWS[0]
-        figures: list[Figure] = {"Truth": truth, "Prediction": predicted}.get(view, [])
-        if view == _VIEWS[0]:
+        view = self.view.value if has_shapes else _OWN
+        if view == _OWN:
+            figures = mistake_figures(mistake, scorer)
+        elif view == _ALL:
             figures = scorer.marked(mistake.image)
-        picked = mistake.figure if view == _VIEWS[0] else None
+        else:
+            figures = truth if view == _TRUTH else predicted
+        picked = mistake.figure if view == _ALL else None
         self.canvas.set_figures([*review.explainer.figures, *figures], picked)
         lines = [each.text for each in figures if isinstance(each, Legend)][:_MAX_LINES]
         self.text.setText(still.error or " \N{MIDDLE DOT} ".join(lines))
         self.text.setVisible(bool(self.text.text()))
         self.view.setVisible(has_shapes)
-        is_keyed = bool(self.canvas.painting.outlines) and view == _VIEWS[0]
+        is_keyed = bool(self.canvas.painting.outlines) and view in (_OWN, _ALL)
         self._key.setVisible(is_keyed and not review.explainer.is_on)

@@ -89,7 +89,7 @@ def errors_section(
             tiles.append(_Tile(mistake, jpeg_text(Image.fromarray(pixels)), " ".join(filters)))
     note = f"The worst {len(tiles):,} of {analysis.mistake_count:,}."
     if any(each.true_box or each.predicted_box for each in shown):
-        note += " A label is orange, and a prediction red."
+        note += " A label is dashed, and a prediction solid."
     return {
         "sentences": error_sentences(analysis),
         "kinds": mistakes_table(analysis),

@@ -1,18 +1,18 @@
 """Draw a model's mistakes: each as a thumbnail, or whole images with all of theirs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from engine.colours import ORANGE, VERMILION
+from engine.colours import ORANGE, VERMILION, rgb
 from engine.graph.ops import Array
 from engine.overwriting import check_folder
 from engine.progress import Progress, silent
-from engine.vision.display.figures import Figure, Legend
+from engine.vision.display.figures import Figure, Legend, Outline, rectangle
 from engine.vision.exports.base import Job, with_progress
 from engine.vision.exports.drawing import annotate
 from engine.vision.exports.images import ImageFolder
@@ -26,6 +26,20 @@ _CROP_FACTOR = 1.5
 """A thumbnail shows a square this many times as wide as its mistake's boxes."""
 _SMALLEST_CROP = 48
 _SMALLEST_WITH_TEXT = 320
+_DASH_PERIOD = 16
+"""A true box is dashed in a thumbnail, so that not only its colour tells it from an answer."""
+
+
+def mistake_figures(mistake: Mistake, scorer: Scorer) -> list[Figure]:
+    """Draw one mistake with its label. One that has no box is drawn with its image's others."""
+    figures = scorer.marked(mistake.image)
+    if mistake.figure is None:
+        return figures
+    own = [each for each in figures if getattr(each, "finding", None) == mistake.figure]
+    if mistake.true_box and mistake.predicted_box:
+        caption = f"label: {mistake.truth}"
+        own.append(Outline(rectangle(mistake.true_box), rgb(ORANGE), caption, mistake.figure + 1))
+    return own
 
 
 def mistake_thumbnail(mistake: Mistake, scorer: Scorer | None, size: int) -> Array:
@@ -54,9 +68,20 @@ def mistake_thumbnail(mistake: Mistake, scorer: Scorer | None, size: int) -> Arr
     columns, rows = np.rint(extent * zoom).clip(1).astype(int).tolist()
     image = whole.resize((columns, rows), Image.Resampling.BILINEAR, (left, top, right, bottom))
     painter = ImageDraw.Draw(image)
-    for colour, box in drawn.items():
-        painter.rectangle(((box - np.tile(start, 2)) * zoom).tolist(), outline=colour, width=2)
+    for colour, box in reversed(drawn.items()):
+        corners = np.array(rectangle((box - np.tile(start, 2)) * zoom))
+        lines = list(_edges(corners, is_dashed=colour == ORANGE))
+        for fill, thickness in ("black", 5), (colour, 3):
+            for line in lines:
+                painter.line(line, fill, thickness)
     return np.asarray(image)
+
+
+def _edges(corners: Array, is_dashed: bool) -> Iterator[list[float]]:
+    """Yield both ends of each line of a closed outline."""
+    for start, end in zip(corners, np.roll(corners, -1, axis=0), strict=True):
+        dashes = max(round(np.hypot(*(end - start)) / _DASH_PERIOD), 1) if is_dashed else 1
+        yield from np.linspace(start, end, 2 * dashes).reshape(-1, 4).tolist()
 
 
 def check_mistakes_folder(folder: Path, job: Job) -> None:

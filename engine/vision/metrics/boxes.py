@@ -231,6 +231,9 @@ class BoxScorer(Scorer):
             thresholds_f1=self._f1_with(thresholds, sum(each.count for each in tally.classes)),
         )
 
+    def mistake_counts(self, diagnosis: Diagnosis, threshold: float) -> Mapping[int, int]:
+        return dict(enumerate(len(errors.faults_of(image, threshold)) for image in self.images))
+
     def _class_thresholds(self, tally: Tally) -> Iterator[ClassThreshold]:
         indices = {self.name(index): index for index in self.indices.tolist() if index >= 0}
         common = int(np.searchsorted(THRESHOLDS, self._threshold))

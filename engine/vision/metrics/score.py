@@ -6,6 +6,7 @@
 import hashlib
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -210,6 +211,10 @@ class Scorer(ABC):
     @abstractmethod
     def diagnose(self, tally: Tally) -> Diagnosis:
         """List the mistakes behind the latest tally."""
+
+    def mistake_counts(self, diagnosis: Diagnosis, threshold: float) -> Mapping[int, int]:
+        """Count the mistakes by their image's position. Only boxes depend on the threshold."""
+        return Counter(each.image for each in diagnosis.mistakes)
 
     def marked(self, index: int) -> list[Figure]:
         """Draw what an image's mistakes are, for one view that has both truth and prediction."""

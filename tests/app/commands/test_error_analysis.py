@@ -79,7 +79,7 @@ def test_a_detectors_kinds_are_priced_and_its_thresholds_saved(layerscope):
     flags = "--json", "--save-thresholds", "best.toml", "--mistakes", "out"
     analysis = layerscope("evaluate", "shapes", "set", *flags).json["analysis"]
     assert max(analysis["kinds"], key=lambda each: each["cost"])["kind"] == "wrong class"
-    assert len(saved("out")) == len(analysis["mistakes_by_image"]) > 0
+    assert 0 < len(saved("out")) <= sum(each["count"] for each in analysis["kinds"])
     expected = {each["name"]: each["threshold"] for each in analysis["thresholds"]}
     assert dict(engine.load("best.toml").selection.thresholds) == expected != {}
     refused = layerscope("evaluate", "shapes", "set", "--then", "shapes", *flags)

@@ -59,6 +59,7 @@ def test_a_classifiers_weakness_leads_to_its_images(start, tmp_path, answer_dial
     changes = panel(window, "Changes")
     assert [figure.value for figure in changes.card.figures.figures[1:]] == ["16", "6"]
     assert changes.table.rows[0][0] == "blue" and changes.grid.model().rowCount() == 22
+    assert changes.grid.tile_at(0).pixels is not None
 
 
 def test_a_detectors_mistakes_are_filtered_and_its_thresholds_stored(start, tmp_path):
@@ -75,6 +76,9 @@ def test_a_detectors_mistakes_are_filtered_and_its_thresholds_stored(start, tmp_
     listed = session.review.mistakes
     assert 0 < len(listed) < len(session.review.scored.mistakes)
     assert all(e.kind == "wrong class" and label in (e.truth, e.predicted) for e in listed)
+    settle(window)
+    captions = [each.caption for each in view.detail.canvas.painting.outlines.values()]
+    assert captions == [listed[0].summary, f"label: {listed[0].truth}"]
 
     press(panel(window, "Score"), "Store a threshold for each class")
     settle(window)

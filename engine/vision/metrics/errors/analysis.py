@@ -81,7 +81,11 @@ class Analysis:
     commonest_confusion: tuple[str, str, int] | None = None
     """The true and the predicted class that are confused most often, and how often."""
     mistakes_by_image: dict[str, int] = field(default_factory=dict)
-    """The number of mistakes in each image that has any."""
+    """The number of mistakes in each image that has any.
+
+    Boxes count above the model's usual threshold here. The best one may differ between two nearly
+    equal variants, and many images would then seem to have changed.
+    """
 
     @property
     def mistake_count(self) -> int:
