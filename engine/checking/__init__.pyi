@@ -2,6 +2,7 @@ from .error_analysis import mistakes_in as mistakes_in
 from .features import FeatureMap as FeatureMap, Mosaic as Mosaic, Statistics as Statistics
 from .heat_maps import (
     HeatMap as HeatMap,
+    best_answer as best_answer,
     check_explainable as check_explainable,
     heat_map as heat_map,
 )

@@ -21,6 +21,7 @@ from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source
 from engine.vision.parts import Box, Boxes, Classes, Finding
 from engine.vision.parts.base import EVALUATION
+from engine.vision.parts.regions import is_background
 from engine.vision.results import Result
 from engine.vision.stages.crops import Frame, chosen, cut, region_of
 from engine.vision.stages.part import NextStage
@@ -71,6 +72,11 @@ def check_explainable(model: Model, sources: Sequence[Source] = ()) -> None:
     for source in sources:
         if source.kind not in ("picture", "video"):
             raise InputError(f"A heat map needs an image or a video, and {source.name} is neither.")
+
+
+def best_answer(findings: Sequence[Finding]) -> Finding | None:
+    """Return the finding that is most worth explaining: the first that is not the background."""
+    return min(findings, key=lambda each: is_background(each.label), default=None)
 
 
 class _View(NamedTuple):
@@ -128,7 +134,7 @@ def _run(network: Network, source: Source, image: Array) -> Result:
 
 def _best_finding(result: Result, selection: Selection) -> Finding | None:
     lenient = replace(selection, threshold=0.0, thresholds=(), most=1)
-    return next(iter(result.findings(selection) or result.findings(lenient)), None)
+    return best_answer(result.findings(selection) or result.findings(lenient))
 
 
 def _tile_about(network: Network, source: Source, image: Array, box: Box) -> _View:
@@ -158,7 +164,7 @@ def _of_next_stage(
     model = network.model
     plain = view.result
     assert network.then and plain.prediction
-    detections = chosen(plain.findings(EVALUATION), model.head.labels, model.cropping)
+    detections = chosen(plain.findings(EVALUATION), model)
     detections.sort(key=lambda each: -each.score * _overlap(each.box, finding.box))
     detections = detections[: _MAX_CROPS if finding.box else 1]
     staged = with_next_stage(network, plain, detections).prediction

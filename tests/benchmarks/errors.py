@@ -1,9 +1,10 @@
 """The time of a heat map, and the window's stalls while a large evaluation is looked into.
 
-    python -m tests.benchmarks.errors [--model resnet18] [--images 2000] [--only heat|stalls]
+python -m tests.benchmarks.errors [--model resnet18] [--images 2000] [--only heat|stalls]
 """
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -74,6 +75,7 @@ def measure_stalls(file, device):
             "making a heat map": view.detail.explain.toggle.trigger,
             "opening Slices": lambda: window.reveal("Slices"),
             "opening Confusion": lambda: window.reveal("Confusion"),
+            "collecting all garbage": gc.collect,
             "changing a setting": lambda: session.models.adjust(channels="bgr"),
             "evaluating that": session.evaluating.start,
             "opening Changes": lambda: window.reveal("Changes"),

@@ -7,7 +7,7 @@ from PIL import Image
 
 from app.commands.console import say
 from engine import check_folder
-from engine.checking import check_explainable, heat_map
+from engine.checking import best_answer, check_explainable, heat_map
 from engine.errors import InputError
 from engine.runtime import Network
 from engine.vision import ImageFolder, Job, Result, Source, annotate
@@ -33,7 +33,7 @@ class HeatMapFolder(ImageFolder):
         image = result.sample.image if result.sample else None
         if result.error or image is None:
             return
-        wanted = next(iter(result.findings(self._selection)), self._selection)
+        wanted = best_answer(result.findings(self._selection)) or self._selection
         try:
             found = heat_map(network, result.source, image, wanted)
         except InputError as error:

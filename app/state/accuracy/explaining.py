@@ -10,7 +10,7 @@ from app.state.predict.viewer import Still, Viewer
 from app.state.variant.active import ActiveVariant
 from app.worker import Request
 from engine import Progress
-from engine.checking import HeatMap, heat_map
+from engine.checking import HeatMap, best_answer, heat_map
 from engine.errors import Error
 from engine.model import Selection
 from engine.variants import LoadedVariant
@@ -100,7 +100,9 @@ def explainer_for(viewer: Viewer, active: ActiveVariant) -> Explainer:
             return None
         if viewer.playing or still.source.kind == "live" or active.loaded.model.timing_only:
             return None
-        return still, viewer.findings[viewer.picked or 0] if viewer.findings else viewer.selection
+        if viewer.picked is not None and viewer.findings:
+            return still, viewer.findings[viewer.picked]
+        return still, best_answer(viewer.findings) or viewer.selection
 
     explainer = Explainer(active, subject)
     for signal in viewer.findings_changed, viewer.picked_changed:

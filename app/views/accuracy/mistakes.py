@@ -65,12 +65,15 @@ class MistakesView(ScorePanel):
         review.listed.connect(self._list)
 
     def draw(self, scored: Scored) -> None:
-        """The review's own signals keep this panel up to date."""
+        self._list()
 
     def _narrow(self, **fields: object) -> None:
         self._review.narrow(replace(self._review.filter, **fields))  # type: ignore[arg-type]
 
     def _list(self) -> None:
+        if not self.watched:  # Many thousands take a while, so they wait until they can be seen.
+            self.forget_drawn()
+            return
         review = self._review
         wanted = review.filter
         self.grid.set_names([each.summary for each in review.mistakes])

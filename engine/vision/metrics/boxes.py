@@ -111,12 +111,12 @@ class BoxScorer(Scorer):
                 item=item,
                 size=part.size,
                 truths=truths,
-                truth_forms=truth_forms,
+                truth_forms=tuple(truth_forms),
                 areas=areas,
                 finders=finders,
                 detections=detections,
                 boxes=boxes[shown].astype(np.float32),
-                forms=forms[: shown.sum()],
+                forms=tuple(forms[: shown.sum()]),
                 partners=matches.partners[shown],
                 nearest=nearest,
                 nearest_ious=nearest_ious,
@@ -183,9 +183,10 @@ class BoxScorer(Scorer):
         best = np.argmax(np.where(THRESHOLDS >= LEAST_SHOWN, curves[""].f1, -1))
         self._threshold = float(THRESHOLDS[best])
         outcomes = [list(self._outcomes(image)) for image in images]
+        sources = (Source(image.item.path) for image in images)
         cells = (
-            (truth, predicted, Source(image.item.path))
-            for image, pairs in zip(images, outcomes, strict=True)
+            (truth, predicted, source)
+            for source, pairs in zip(sources, outcomes, strict=True)
             for truth, predicted in pairs
         )
         means = {key: float(np.mean([c.metrics[key] for c in classes])) for key in metrics}

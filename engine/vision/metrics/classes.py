@@ -21,7 +21,6 @@ from engine.vision.metrics.errors.mistakes import (
     with_suspects,
 )
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally, curve_of
-from engine.vision.parts import Finding
 from engine.vision.results import Result
 
 NOTHING = "(nothing)"
@@ -106,7 +105,7 @@ class ClassScorer(Scorer):
                 truth=self.name(truth),
                 predicted=name,
                 severity=score,
-                finding=Finding(predicted, name, score) if has_answer else None,
+                class_index=predicted if has_answer else None,
             )
             mistakes.append(mistake)
         kinds = Counter(mistake.kind for mistake in mistakes)

@@ -32,7 +32,7 @@ class MatchedImage:
     size: Size
     truths: Array
     """Rows as in `Item.rows`, but in pixels and with the model's class numbers."""
-    truth_forms: list[Any]
+    truth_forms: tuple[Any, ...]
     """Each true object as the measure compares it, such as a mask."""
     areas: Array
     """The area of each true object, as its annotation states it or else that of its box."""
@@ -42,7 +42,7 @@ class MatchedImage:
     """A `DETECTION` record for each detection, best score first."""
     boxes: Array
     """The boxes of the detections that score above `LEAST_SHOWN`."""
-    forms: list[Any]
+    forms: tuple[Any, ...]
     """The same detections as the measure compares them."""
     partners: Array
     """For the same detections, the row of `truths` that each hits at an IoU of 0.5, or -1."""

@@ -66,5 +66,5 @@ class NeighbourScorer(ClassScorer):
             classes = [index for index, _ in self.images[mistake.image].best]
             is_unanimous = classes.count(classes[0]) == _NEIGHBOURS
             is_suspect = is_unanimous and len(right) > len(mistakes)
-            marked.append(replace(mistake, is_suspect=is_suspect, finding=None))
+            marked.append(replace(mistake, is_suspect=is_suspect, class_index=None))
         return marked

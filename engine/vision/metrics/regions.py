@@ -25,7 +25,7 @@ from engine.vision.metrics.errors.mistakes import (
 )
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.outlines import rings_of
-from engine.vision.parts import Finding, Regions
+from engine.vision.parts import Regions
 from engine.vision.parts.regions import MAX_DRAWN_CLASSES, is_background
 from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
@@ -143,15 +143,13 @@ class RegionScorer(Scorer):
                 taken_for.add(commonest)
             else:
                 kind, summary, other = MISSED, name, ""
-            finding = Finding(commonest, other, fraction) if other else None
-            yield mistake(kind, summary, name, other, fraction, finding)
+            yield mistake(kind, summary, name, other, fraction, commonest if other else None)
         for number in sorted(ious.keys() - taken_for - set(truths.tolist())):
             name = self.name(number)
             fraction = float(pixels[predicted == number].sum() / pixels.sum())
             if fraction >= _SMALLEST_FALSE_ALARM:
                 summary = f"{name} on {fraction:.0%} of the image"
-                finding = Finding(number, name, fraction)
-                yield mistake(FALSE_ALARM, summary, "", name, fraction, finding)
+                yield mistake(FALSE_ALARM, summary, "", name, fraction, number)
 
     def marked(self, index: int) -> list[Figure]:
         """Draw the pixels that have the wrong class."""

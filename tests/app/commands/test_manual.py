@@ -97,6 +97,13 @@ def test_pipelines(follow, tmp_path):
     assert [key for key in pipeline["loads"][0] if f"`{key}`" not in text("pipelines.md")] == []
 
 
+def test_error_analysis(follow):
+    labelled.coco(Path("set"), 4)
+    save(Path("photos/a.jpg"), read_image(PHOTO))
+    follow("error-analysis.md")
+    assert Path("explained/a.explained.jpg").exists()
+
+
 def test_gpus(follow):
     assert "Device memory" in follow("gpus.md")
     assert Path("phone/phone.h").exists()

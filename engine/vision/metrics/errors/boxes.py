@@ -89,7 +89,6 @@ def mistakes_of(
             true_name = name(int(index))
             true_box = tuple(edges)
             area = image.areas[truth]
-            finding = Finding(int(index), true_name, 0.0, true_box)
             severity = float(area / (image.size[0] * image.size[1]))
             summary = true_name
         if detection >= 0:
@@ -97,8 +96,7 @@ def mistakes_of(
             predicted_name = name(index)
             predicted_box = tuple(image.boxes[detection].tolist())
             severity = float(image.detections["score"][detection])
-            finding = Finding(index, predicted_name, severity, predicted_box)
-            summary = finding.caption
+            summary = Finding(index, predicted_name, severity).caption
             if truth < 0:
                 area = box_areas(image.boxes[detection, None])[0]
         if kind == WRONG_CLASS:
@@ -113,7 +111,7 @@ def mistakes_of(
             truth=true_name,
             predicted=predicted_name,
             severity=severity,
-            finding=finding,
+            class_index=int(index),
             true_box=true_box,
             predicted_box=predicted_box,
             image_size=image.size,

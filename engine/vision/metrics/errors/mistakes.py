@@ -39,8 +39,8 @@ class Mistake:
     """The predicted class. A missed object has none."""
     severity: float = 0.0
     """The model's score for a wrong answer, or else the fraction of the image that is concerned."""
-    finding: Finding | None = None
-    """The wrong answer, or the one that was missed, as a heat map can explain it."""
+    class_index: int | None = None
+    """The index of the predicted class, or else of the missed one, if a heat map can explain it."""
     true_box: Box | None = None
     predicted_box: Box | None = None
     image_size: Size | None = None
@@ -51,6 +51,15 @@ class Mistake:
     """The index of COCO's size range that the object belongs to."""
     is_suspect: bool = False
     """Whether the label is more likely to be wrong than the model."""
+
+    @property
+    def finding(self) -> Finding | None:
+        """The wrong answer, or the one that was missed."""
+        if self.class_index is None:
+            return None
+        if self.predicted:
+            return Finding(self.class_index, self.predicted, self.severity, self.predicted_box)
+        return Finding(self.class_index, self.truth, 0.0, self.true_box)
 
 
 @dataclass(frozen=True, eq=False)
