@@ -1,4 +1,4 @@
-"""The `layerscope` program: what a process needs before the command line is read, and after."""
+"""The entry point of `layerscope`, which sets the process up and runs the command line."""
 
 import gc
 import os

@@ -20,7 +20,7 @@ class NetworkCache:
         self._held: dict[Slot, tuple[tuple[object, ...], Network]] = {}
 
     def network(self, loaded: LoadedVariant, progress: Progress, slot: Slot = "open") -> Network:
-        """Return the variant's network for single images. New preprocessing builds nothing.
+        """Return the variant's network for single images. Other preprocessing needs no new build.
 
         It is built without a persistent kernel, so that the first answer comes sooner. The quick
         profile adds that.

@@ -1,4 +1,4 @@
-"""`layerscope compare`, which lists JSON reports in one table and holds them to limits."""
+"""`layerscope compare`, which lists JSON reports in one table and checks them against limits."""
 
 import json as json_format
 import math

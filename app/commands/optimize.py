@@ -68,7 +68,7 @@ def optimize(
     goal = Goal(target, speed_up, max_drop)
     reports = list(report or ())
     calibration = list(calibrate or ())
-    for name in more or ():  # The parser takes an option's further values for arguments.
+    for name in more or ():  # The parser treats an option's extra values as arguments.
         if report and Path(name).suffix.lower() in REPORT.suffixes:
             reports.append(Path(name))
         elif calibrate:
@@ -97,7 +97,7 @@ def optimize(
             result = search(original, images, goal, seconds, progress, updates.add)
     except KeyboardInterrupt:
         if updates.latest:
-            with suppress(OSError):  # The terminal may be what has gone.
+            with suppress(OSError):  # The terminal may have been closed.
                 _finish(updates.latest, folder, reports, overwrite, json)
         raise
     return _finish(result, folder, reports, overwrite, json)

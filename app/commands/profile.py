@@ -46,7 +46,7 @@ def profile(
     ] = None,
     batch: Batch = None,
     objects: Annotated[
-        int | None, flag("With --then: state the latency for so many objects.", metavar="N")
+        int | None, flag("With --then: state the latency for N objects.", metavar="N")
     ] = None,
     target: Target = None,
     attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,

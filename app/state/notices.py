@@ -1,4 +1,4 @@
-"""What the user must be told: messages that stay, and remarks that pass."""
+"""Messages for the user: notices that stay until dismissed, and brief ones in the status bar."""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -111,7 +111,7 @@ class Settings(QObject):
 
 
 def _usable_parts(value: Any) -> Any:
-    """Return a JSON value without the entries that hold a number or a text that nothing takes."""
+    """Return a JSON value without the entries whose number or text is unusable."""
     if not isinstance(value, dict):
         return value
     entries = ((key, _usable_parts(entry)) for key, entry in value.items())

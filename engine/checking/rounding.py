@@ -19,7 +19,7 @@ _NEAR_TIE_IN_HALVES = 0.25
 
 class RoundedReference(NamedTuple):
     expected: Array
-    """Of the results that near ties inside the step allow, the one closest to the device's."""
+    """The reference's result, with near ties inside the step rounded the way the device did."""
     saturated: int
     """The number of values that lay outside the range to which they were quantised."""
 

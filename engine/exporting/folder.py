@@ -61,7 +61,7 @@ class ExportedStage(NamedTuple):
 
     network: Network
     absent: BoundPlan | None = None
-    """A plan for another GPU, which is written. The network then only makes the self-test."""
+    """If set, this plan for an absent GPU is exported, and `network` only makes the self-test."""
 
 
 def write_c(

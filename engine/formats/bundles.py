@@ -32,7 +32,7 @@ def bundle_of(path: Path) -> Path | None:
 
 
 def read_bundle(path: Path, size: Size | None, progress: Progress) -> Model:
-    """Read the model that `path` names. Of a whole bundle, that is the one which runs first."""
+    """Read the model that `path` names. For a whole bundle, that is the one which runs first."""
     from engine.formats.tflite import read_tflite
 
     bundle = bundle_of(path) or path

@@ -35,7 +35,7 @@ class PersistentRun:
 
 
 def persistent_run(bound: BoundPlan) -> PersistentRun | None:
-    """Return the plan's calls with persistent kernels, or None if those would not pay."""
+    """Return the plan's calls with persistent kernels, or None if those would be no faster."""
     target = bound.plan.target
     if not (target.uses_persistent_kernels and _launches_are_costly(bound.plan)):
         return None

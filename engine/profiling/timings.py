@@ -144,7 +144,7 @@ class Stages:
     link_ms: Amount | None = None
     """The time that a run's data takes to an agent and back. The latency leaves it out."""
     joining: tuple[Count, Count, float] | None = None
-    """If launches are joined: their number before, their number after, and the ms saved."""
+    """The number of launches without and with persistent kernels, and the milliseconds saved."""
 
 
 @dataclass(frozen=True)

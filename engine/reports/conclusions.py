@@ -101,7 +101,7 @@ def whole_job(profile: Profile) -> list[str]:
     if has_more_work or not (stages.images_per_s and stages.limited_by):
         return []
     stage = _STAGE_NAMES[stages.limited_by]
-    return [f"From file to answer it does {rate(stages.images_per_s)}, limited by {stage}."]
+    return [f"From file to result, the rate is {rate(stages.images_per_s)}, limited by {stage}."]
 
 
 def _tiles(profile: Profile) -> list[str]:

@@ -62,5 +62,5 @@ def pipeline_sentences(profile: Profile) -> list[str]:
     if times.ms_per_object is not None:
         text += f" Each object adds about {duration(times.ms_per_object)}."
     if not times.has_real_crops:
-        text += " The crops that were timed are made up."
+        text += " The crops that were timed are synthetic."
     return [text, f"The figures that follow are those of {profile.model.name} alone."]

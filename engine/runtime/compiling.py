@@ -47,16 +47,16 @@ def compile(
     """Make a model ready to run.
 
     `precision` and `batch` default to the definition's `[run]` table, and else to fp32 and 1.
-    `device` and `host` are spelled as for `--device` and `--host`, and `device` may also be a
-    `pyopencl.Device`, or a `pyopencl.CommandQueue` whose context the network then shares.
-    `fp16` stores weights and activations as halves, and still sums in fp32.
-    `fp16-fast` also multiplies in halves, on a GPU that can. `tf32` stores floats, and multiplies
-    on tensor cores. `bf16` stores floats, and multiplies in bfloat16 on a CPU that can.
-    Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
-    takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
-    The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
-    second device, which runs the network from that layer on. A `brief` use skips builds that only
-    many runs repay. A model's next stage runs on the same device, with the same options.
+    `device` and `host` are written as for `--device` and `--host`, and `device` may also be a
+    `pyopencl.Device`, or a `pyopencl.CommandQueue` whose context the network then shares. `fp16`
+    stores weights and activations as halves, and still sums in fp32. `fp16-fast` also multiplies in
+    halves, on a GPU that can. `tf32` stores floats, and multiplies on tensor cores. `bf16` stores
+    floats, and multiplies in bfloat16 on a CPU that can. Without `fuse`, every layer has a kernel
+    of its own. With `pixels`, `run` takes uint8 [batch][height][width][channels], and the device
+    applies scale, mean and std. The layers named in `keep` appear in `Network.kept` after each run.
+    `split` is a layer and a second device, which runs the network from that layer on. `brief` skips
+    the builds that are only worth their time over many runs. A model's next stage runs on the same
+    device, with the same options.
     """
     if not isinstance(model, Model):
         raise InputError(f"Compile what `engine.load` returns, not {model!r}.")

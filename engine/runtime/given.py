@@ -87,7 +87,7 @@ def _readable(network: Network, image: Any) -> Array:
         elif not network.frames or _needs_image(network.model):
             warn_of_host_copy("this model needs the image on the host")
         elif image.strides[2] != 1 or min(image.strides) < 1:
-            warn_of_host_copy("their channels are not side by side, or an axis is reversed")
+            warn_of_host_copy("their channels are not contiguous, or an axis is reversed")
         else:
             return image
         image = to_host(image)

@@ -21,7 +21,7 @@ def first_source(name: str | Path) -> Source:
 
 
 def sample_of(model: Model, given: InputLike) -> Sample:
-    """Load an input for a model. Of a folder, a list or a video, only the first image is used."""
+    """Load an input for a model. A folder, a list or a video gives only its first image."""
     if given is None:
         return _seeded_noise(model)
     if isinstance(given, Sample):

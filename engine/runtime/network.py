@@ -61,7 +61,7 @@ class Network:
         self.then: StageNetworks[Network] | None = None
         """The networks of the model's next stage, which close with this one."""
         self.other_batches: LaterBuilds[Network] | None = None
-        """The same model at a batch for tiles, unless the batch was chosen or must stay 1."""
+        """Builds of this model at a larger batch, for tiles. It is None if the batch is fixed."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
         takes_frames = len(parts) == 1 and can_preprocess_on_device(model, parts[0].plan)
@@ -148,7 +148,10 @@ class Network:
         return None
 
     def use_persistent_kernels(self, progress: Progress = silent) -> None:
-        """Run many launches as one where that pays. `compile` does this unless it is `brief`."""
+        """Use persistent kernels where they are faster.
+
+        `compile` does this unless it is `brief`.
+        """
         with self._lock:
             for part in self.parts:
                 try_persistent_kernels(part, progress)

@@ -24,7 +24,7 @@ _ABSOLUTE_TOLERANCE = 1e-6
 
 
 def try_persistent_kernels(executor: Executor, progress: Progress) -> None:
-    """Make the executor run persistent kernels if they pay. A second call does nothing."""
+    """Make the executor run persistent kernels if they are faster. A second call does nothing."""
     target = executor.plan.target
     too_few_cores = target.cpu and target.units < number_in("LAYERSCOPE_PERSISTENT_CORES", 1)
     if executor.has_tried_persistent or too_few_cores:

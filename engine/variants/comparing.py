@@ -1,4 +1,4 @@
-"""Compare measured variants with a baseline, for the one list that the window and reports show."""
+"""Compare measured variants with a baseline, for the list that the window and reports show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -78,7 +78,7 @@ class Measurement:
     origin: str
     """`quick`, `full`, `evaluation`, `search`, or the file name of a report."""
     variant: Variant | None = None
-    """It is None for a report, which does not say how to run its model again."""
+    """The variant that was measured, or None for a report, which cannot be run again."""
     name: str = ""
     """The name that the user has given it."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)

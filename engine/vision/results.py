@@ -31,11 +31,11 @@ class Result:
     size: Size | None = None
     """The width and height of the upright image, if the input is an image."""
     prediction: Prediction | None = None
-    """It is None for the raw head, for a model with random weights, and after an error."""
+    """The decoded outputs, or None for the raw head, for random weights, and after an error."""
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     """The shape of each output. A slim result keeps these, although it drops the outputs."""
     outputs: Mapping[str, Array] = field(default_factory=dict)
-    """It may be empty for a detector, unless the outputs were asked for."""
+    """The raw output tensors. A detector may lack them unless it was run with `keep_outputs`."""
     layers: Mapping[str, Array] = field(default_factory=dict)
     """The tensors of the layers that the network was compiled to keep."""
     sample: Sample | None = None

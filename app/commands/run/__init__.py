@@ -56,7 +56,7 @@ def run(
     video: Annotated[Path | None, flag("Save the annotated video.", metavar="FILE.mp4")] = None,
     coco: Annotated[Path | None, flag("Save COCO results.", metavar="FILE.json")] = None,
     explain: Annotated[
-        Path | None, flag("Save a heat map of what drove each best answer.", metavar="FOLDER")
+        Path | None, flag("Save a heat map that explains each top result.", metavar="FOLDER")
     ] = None,
     overwrite: Overwrite = False,
 ) -> int:

@@ -16,10 +16,10 @@ _ENDING = ".explained.jpg"
 
 
 class HeatMapFolder(ImageFolder):
-    """A folder with a heat map for each image, of the best finding that the selection allows."""
+    """A folder that gets one heat map for each image, which explains its best finding."""
 
     def __init__(self, path: Path, job: Job, sources: Sequence[Source]) -> None:
-        """Refuse now what would fail for these inputs."""
+        """Raise an error before the run if the heat maps could not be made or saved."""
         check_explainable(job.model, sources)
         check_folder(path, path)
         ImageFolder(path, job).check(sources, lambda source: _ENDING)

@@ -107,7 +107,7 @@ def run_inputs(
     except BaseException:
         if done and saving.wanted:
             among = f" of about {total:,}" if total else ""
-            with suppress(OSError):  # The terminal or the pipe may be what has gone.
+            with suppress(OSError):  # The terminal or the pipe may have been closed.
                 say(f"Stopped after {counted(done, 'result')}{among}. Saving what is done.")
             saving.save(kept)
         raise
@@ -161,7 +161,7 @@ def _expected_count(sources: Sequence[Source], limit: int | None) -> int:
 
 
 def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
-    """Expand the inputs. An absent file costs one result, but it is an error if all are absent."""
+    """Expand the inputs. A missing file only fails by itself, unless all are missing."""
     with progress_bar() as progress:
         sources = find_sources(inputs, progress, saving.image_folders)
     if any(source.kind == "live" for source in sources[:-1]):

@@ -1,4 +1,4 @@
-"""The heat map of what drove the answer that the user is looking at."""
+"""Make the heat map that explains the prediction on screen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from engine.variants import LoadedVariant
 from engine.vision import Figure, Finding
 
 Subject = tuple[Still, Finding | Selection]
-"""An image, and the finding in it or the selection whose best finding is to be explained."""
+"""An image and the finding to explain. A selection stands for the best finding that it keeps."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Explain(Request):
 
 
 class Explainer(QObject):
-    """While it is switched on, it explains whatever `subject` returns at each `refresh`."""
+    """Makes a heat map for what `subject` returns at each `refresh`, while it is switched on."""
 
     changed = Signal()
 

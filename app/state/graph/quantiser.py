@@ -265,5 +265,5 @@ class Quantiser(QObject):
 
 
 def _model_key(variant: Variant | None) -> str:
-    """Return a variant's key without its device, options and pins, which no calibration sees."""
+    """Return a variant's key without its device, options and pins, which calibration ignores."""
     return replace(variant, options=Options(), device="", pins=None).key if variant else ""

@@ -1,1 +1,1 @@
-"""The open images and videos, and how files get in."""
+"""The open images and videos, and the opening of files."""

@@ -225,7 +225,7 @@ class Gallery(QObject):
         if self.query in dropped:
             self.query = None
         self._store.forget_answers(dropped)
-        for entry in dropped:  # The store may have let go of the open variant's answers.
+        for entry in dropped:  # The store may have evicted the open variant's answers.
             self.answers.pop(entry, None)
 
     def _on_files_changed(self, current: Entry | None) -> None:

@@ -1,4 +1,4 @@
-"""Files on their way in, from a drop, a dialog, the clipboard or the command line."""
+"""Open the files that come from a drop, a dialog, the clipboard or the command line."""
 
 import time
 import uuid
@@ -71,7 +71,7 @@ class Sort(Request):
 
 
 class Intake(QObject):
-    """Arrivals are dealt with in order, so that quick drops do not overtake one another."""
+    """Opens files in the order in which they arrive, so that one drop never overtakes another."""
 
     report_opened = Signal(object)
     live_opened = Signal(str)
@@ -144,7 +144,7 @@ class Intake(QObject):
         files = arrival.files
         problems = arrival.problems
         self.folder = arrival.folder or self.folder
-        # Files that each annotate one image open their whole folder, so none is passed over.
+        # Files that each annotate one image open their whole folder, so none is skipped.
         whole = [path for path in files.annotations if path.suffix.lower() not in (".xml", ".txt")]
         kinds = {"models": files.models, "weights": files.weights, "labels": files.labels}
         for kind, paths in (*kinds.items(), ("annotations", whole)):

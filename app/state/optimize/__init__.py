@@ -1,1 +1,1 @@
-"""The search for the best variant, and the one list of variants."""
+"""The search for the best variant, and the list of variants."""

@@ -1,4 +1,4 @@
-"""The one list of variants: its rows, their baseline, and the row that is picked."""
+"""The list of variants: its rows, their baseline, and the row that is picked."""
 
 from collections.abc import Hashable, Sequence
 
@@ -162,6 +162,6 @@ class VariantList(QObject):
 
 
 def _authority(measurement: Measurement) -> tuple[bool, bool, bool, int]:
-    """Order the measurements of one network, so that the last one can stand for them all."""
+    """Return a sort key that puts the most reliable measurement of a network last."""
     is_quick = measurement.origin == "quick"
     return measurement.search is not None, not is_quick, bool(measurement.name), measurement.number

@@ -1,4 +1,4 @@
-"""The input on screen, and what the network made of it."""
+"""The input on screen, and the network's result for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

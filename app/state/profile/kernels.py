@@ -99,7 +99,7 @@ class Kernels(QObject):
             self.changed.emit()
 
     def toggle_pin(self) -> None:
-        """Fix the candidate in view for its step, or free the step if it is fixed to that."""
+        """Pin the step to the candidate that is shown, or unpin it if it is pinned to that one."""
         if step := self.step:
             pins = self.pins
             if pins.pop(step.name, None) != self.label:

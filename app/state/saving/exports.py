@@ -42,7 +42,10 @@ from engine.wording import counted
 
 @dataclass(frozen=True)
 class Write(Request):
-    """A request to write. A dialog has asked about replacing a file, but not those in a folder."""
+    """A request to write.
+
+    A file dialog has confirmed replacing a single file, but not the files in a folder.
+    """
 
     path: Path
     overwrite: bool
@@ -181,7 +184,7 @@ class WriteReport(Write):
 
 
 class Exports(QObject):
-    """Writes files on the workers' threads, and offers to replace any that the rule keeps."""
+    """Writes files on the workers' threads, and offers to replace any that are protected."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Write the open variant as a command line, which sees none of the window's settings itself."""
+"""Write the open variant as a command line, with a flag for each of the window's settings."""
 
 import shlex
 import subprocess

@@ -12,7 +12,7 @@ MOST_REMEMBERED = 200
 
 
 class Trust(QObject):
-    """An answer holds for one definition with exactly the code that it had, across restarts."""
+    """Remembers across restarts which definitions the user allows, each with its exact code."""
 
     granted = Signal()
     review_asked = Signal(object)

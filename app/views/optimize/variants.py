@@ -1,4 +1,4 @@
-"""The one table of variants, and the commands for the row that is picked."""
+"""The table of variants, and the commands for the row that is picked."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence

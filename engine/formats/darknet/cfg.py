@@ -84,7 +84,7 @@ class Section:
 
 
 def read_sections(path: Path) -> list[Section]:
-    """Return [net] and then the layers. Blanks are ignored. Of two equal keys, the first wins."""
+    """Return [net] and then the layers. Blanks are ignored. If a key repeats, the first wins."""
     sections: list[Section] = []
     for number, written in enumerate(read_text(path).split("\n"), 1):
         line = "".join(re.split("[#;]", written, maxsplit=1)[0].split())

@@ -28,7 +28,7 @@ class Key:
 
     name: str
     default: Any
-    """It is None if the key has no default, or if that depends on other keys."""
+    """The default value, or None if there is none or it depends on other keys."""
     choices: tuple[Any, ...] = ()
 
 

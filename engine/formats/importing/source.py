@@ -34,7 +34,7 @@ class SourceLayer:
     """The tensors that it reads. An omitted input has the name ""."""
     outputs: tuple[str, ...]
     importer: BoundImporter | None = None
-    """It is None if the operator is not supported."""
+    """The layer's importer, or None if its operator is not supported."""
 
     def describe_attributes(self) -> str:
         """Return its attributes as text, for the listing of a model that is refused."""

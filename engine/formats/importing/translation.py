@@ -148,7 +148,7 @@ class Translation:
         self._values[name] = self._values[original]
 
     def lose(self, name: str, is_constant: bool) -> None:
-        """Record that a tensor depends on a problem. Its readers are then passed over."""
+        """Record that a tensor depends on a problem. Its readers are then skipped."""
         self._lost[name] = is_constant
 
     def has_value(self, name: str) -> bool:

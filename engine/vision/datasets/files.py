@@ -21,7 +21,7 @@ class Tree:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.system_folders: list[Path] = []
-        """The folders of `SYSTEM_FOLDERS` that were passed over."""
+        """The folders of `SYSTEM_FOLDERS` that were skipped."""
         self.unreadable: dict[Path, str] = {}
         """The folders that could not be listed, each with the cause."""
         self._listings: dict[Path, tuple[list[str], list[Path]]] = {}

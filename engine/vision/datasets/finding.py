@@ -62,7 +62,7 @@ def read_dataset(
     """Read one subset of a data set: the named one, or else that for validation.
 
     `path` is the data set's folder, a folder within it, or an annotation file. `annotations` names
-    the annotations of a folder. Of several kinds of annotation, the `wanted` one is read.
+    the annotations of a folder. If there are several kinds, the `wanted` one is read.
     """
     path = absolute(path)
     annotations = absolute(annotations) if annotations else None

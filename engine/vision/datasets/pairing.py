@@ -145,7 +145,7 @@ def locate(
 
 
 def best_named(images: Sequence[Path], name: str) -> Path | None:
-    """Of images with one stem, return the one with this name, or else the only one."""
+    """Return the image with this name among those with one stem, or else the only one."""
     for fits in (name.__eq__, lambda other: folded(other) == folded(name), bool):
         fitting = [image for image in images if fits(image.name)]
         if len(fitting) == 1:

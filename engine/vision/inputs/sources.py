@@ -38,7 +38,7 @@ _COMPANIONS = {
     ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".npz",
     ".html", ".db", ".ini", ".py",
 }  # fmt: skip
-"""The suffixes of files that often lie among images, and are passed over without a message."""
+"""The suffixes of files that often lie among images, and are skipped without a message."""
 _RESULT = re.compile(
     r"(?i).*\.(annotated\.(jpg|png)|(mistakes|explained)\.jpg|(filtered|mask|depth)\.png)"
 )

@@ -171,4 +171,4 @@ def test_a_profile_names_the_stage_that_limits_the_rate(detector, tmp_path):
     assert stages.images_per_s > 0 and stages.preprocess_ms > 0 and stages.head_ms > 0
     assert stages.limited_by in ("decoding", "preprocessing", "network", "postprocessing")
     slow = replace(profile, stages=replace(stages, images_per_s=250, limited_by="decoding"))
-    assert "it does 250 images/s, limited by decoding the files." in " ".join(findings(slow))
+    assert "rate is 250 images/s, limited by decoding the files." in " ".join(findings(slow))

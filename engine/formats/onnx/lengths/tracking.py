@@ -150,7 +150,10 @@ class LengthTracker:
         return length
 
     def _sliced(self, layer: OnnxLayer, y: Value, end_marks: Array | None) -> Length:
-        """Return the length of a slice. Of the variable axis, it may only take the first rows."""
+        """Return the length of a slice.
+
+        Along the variable axis, it may only take the first rows.
+        """
         length = self.lengths.get(layer.node.input[0])
         starts = layer.integers("starts", at=1)
         ends = layer.integers("ends", at=2)

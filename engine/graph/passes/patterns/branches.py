@@ -1,4 +1,4 @@
-"""Recognise a grouped convolution that is spelled as a split, many small ones, and a concat.
+"""Recognise a grouped convolution that is written as a split, small convolutions and a concat.
 
 Exporters for TensorFlow write that where the runtime has no groups. Each branch may pad its slice,
 and may end in elementwise layers. Those become single layers too, which are fused as usual.
