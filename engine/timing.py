@@ -71,7 +71,7 @@ def time_in_turns(
         index = turn % len(contenders)
         affordable_runs = int(turn_ms / max(estimates_ms[index], _SHORTEST_RUN_MS))
         runs = int(max(min(affordable_runs - 1, max_turn_runs), 1))
-        # A turn's first run finds the caches cold. In a run that outlasts a turn, that is nothing.
+        # A turn's first run finds the caches cold. That is negligible if a run outlasts a turn.
         warm_up_runs = 1 if affordable_runs else 0
         times[index] += contenders[index](warm_up_runs + runs)[warm_up_runs:]
         estimates_ms[index] = median(times[index])

@@ -137,7 +137,7 @@ OTHER_VARIANT = replace(
 
 @dataclass(frozen=True)
 class TensorAgreement:
-    """An error, and the limit that it is held to. An error of NaN never passes."""
+    """An error, and its limit. An error of NaN never passes."""
 
     error: float
     limit: float

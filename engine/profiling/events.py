@@ -83,7 +83,7 @@ def device_stages(traces: Sequence[Trace], readings: Readings) -> Stages:
 
 
 def typical_timeline(traces: Sequence[Trace], readings: Readings) -> tuple[Span, ...]:
-    """Return the commands of the run nearest the median, of those with the most valid events."""
+    """Return the commands of the run nearest the median, among those with most valid events."""
     wall_ms = np.array([trace.wall_ms for trace in traces])
     invalid_events = np.isnan(readings.lengths).sum(axis=1)
     run = np.lexsort((abs(wall_ms - np.median(wall_ms)), invalid_events))[0]

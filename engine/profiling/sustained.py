@@ -29,7 +29,7 @@ def run_sustained(
 ) -> tuple[list[float], tuple[Interval, ...]]:
     """Run without a pause, and return the runs' times and a summary of each interval.
 
-    Of very many runs, only an evenly spread selection is returned.
+    If there are very many runs, only an evenly spread selection is returned.
     """
     interval_s = max(seconds / _MAX_INTERVALS, min(_CALL_SECONDS, seconds / _MIN_INTERVALS))
     call_ms = 1000 * min(_CALL_SECONDS, interval_s)
@@ -56,7 +56,7 @@ def run_sustained(
 
 
 def sustained_sentences(intervals: Sequence[Interval]) -> list[str]:
-    """Say how a sustained run developed. There is nothing to say of an ordinary profile."""
+    """Say how a sustained run developed. An ordinary profile gives no sentences."""
     if not intervals:
         return []
     runs = sum(interval.runs for interval in intervals)

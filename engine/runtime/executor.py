@@ -131,7 +131,7 @@ class Executor:
     def time(
         self, arrays: Sequence[Array], repeats: int, events: bool, separate: bool = False
     ) -> tuple[list[Timing], list[Array]]:
-        """Return the timings of so many runs, and the last run's outputs.
+        """Return the timings of `repeats` runs, and the last run's outputs.
 
         With `events` or `separate`, the runs use no persistent kernels.
         """

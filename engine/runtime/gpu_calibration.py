@@ -1,7 +1,7 @@
-"""On a GPU's first use, race the convolution families on a few typical layers.
+"""On a GPU's first use, time the convolution families on a few typical layers.
 
-An architecture's description rests on open compilers and on what other engines do. The device's own
-driver has the last word: each family must give the reference's result, and the fastest is stored.
+An architecture's description rests on open compilers and on what other engines do. So it is checked
+on the device: each family must give the reference's result, and the fastest is stored.
 """
 
 import logging
@@ -62,7 +62,7 @@ class _OutOfTime(Exception):
 
 
 def can_be_calibrated(device: Device) -> bool:
-    """NVIDIA's description comes from measurements, and a stated architecture is not questioned."""
+    """Return whether the device is a GPU that is neither NVIDIA's nor given an architecture."""
     is_real_gpu = device.kind == "gpu" and device.platform != _SIMULATOR and device.has_compiler
     return is_real_gpu and not (is_nvidia(device) or device.architecture)
 

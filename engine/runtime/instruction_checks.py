@@ -157,7 +157,7 @@ def _shortest_ns(executor: Executor, step: BoundStep) -> int:
 
 
 def reraise_unless_kernel_failed(error: DeviceError) -> None:
-    """Raise a full disk or a lost link again. Neither says anything about the kernel on trial."""
+    """Re-raise the error of a full disk or a lost link, since the kernel is not at fault."""
     if isinstance(error, CannotWrite):
         raise error
     if isinstance(error, Lost) and not (error.is_fault or error.status == 1):

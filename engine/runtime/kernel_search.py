@@ -156,11 +156,11 @@ class KernelSearch:
         longest_trial_seconds = 0.0
 
         def promise(signature: str) -> float:
-            """Slow steps come first, but each further trial of a step promises less."""
+            """Return a step's priority: slow steps come first, and each trial lowers it."""
             return device_ns[signature] / max(1, len(self._times[signature]))
 
         def trial_order(signature: str, candidate: Candidate) -> float:
-            """Go by predicted time, but let the best of an untried family in before long."""
+            """Order by predicted time, but move the best candidate of an untried family up."""
             us = candidate.predicted_us
             tried_families = {Pin.parse(label).family for label in self._times[signature]}
             if candidate.family not in tried_families:

@@ -167,7 +167,7 @@ class Network:
         return own_ms + sum(each.link_ms for each in (self.then, self.other_batches) if each)
 
     def time(self, arrays: Sequence[Array], repeats: int) -> list[float]:
-        """Return the milliseconds of each of so many runs. An agent makes them in one call."""
+        """Return the milliseconds of each of `repeats` runs. An agent makes them in one call."""
         if self.in_agent:
             return [trace.wall_ms for trace in self.traces(arrays, repeats, events=False)]
         times = []
@@ -178,7 +178,10 @@ class Network:
         return times
 
     def traces(self, arrays: Sequence[Array], repeats: int, events: bool = True) -> list[Trace]:
-        """Return a trace of each of so many runs. `events` times every command, at a small cost."""
+        """Return a trace of each of `repeats` runs.
+
+        `events` times every command, at a small cost.
+        """
         traces: list[Trace] = []
         with self._lock:
             tensors = dict(zip(self._graph.inputs, arrays, strict=False))

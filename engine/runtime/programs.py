@@ -72,7 +72,7 @@ class Programs:
             log.debug("Built %s. %s", launch.kernel, each.log)
 
     def bind_step(self, plan: Plan, index: int, step: Step) -> BoundStep:
-        """Raises `DeviceError` if the step's candidate does not build or fit."""
+        """Bind one step. Raise `DeviceError` if its candidate does not build or fit."""
         if reason := obstacle(step.candidate):
             raise DeviceError(f"'{step.candidate.label}' does not fit the device: {reason}.")
         self.build(plan, step.launches)

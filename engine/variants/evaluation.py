@@ -55,7 +55,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a network on labelled images in any of the usual layouts, and time it.
 
-    Of a data set with several subsets, `subset` names the one to score. The default is validation.
+    If a data set has several subsets, `subset` names the one to score. The default is validation.
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, not {limit}.")

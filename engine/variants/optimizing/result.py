@@ -29,7 +29,7 @@ class Optimization:
     problems: tuple[str, ...]
     """A sentence for each variant that could not be measured."""
     is_finished: bool
-    """If not, the winner is only the leader so far, and may not be timed again or confirmed."""
+    """Whether the search has ended. Until then, `best` is only the leader so far."""
     ran_out_of_time: bool = False
 
     @property

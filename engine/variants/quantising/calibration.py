@@ -30,7 +30,7 @@ from engine.wording import counted, suggest
 
 FEW_SAMPLES = 10
 WANTED_SAMPLES = 96
-"""Fewer images than this are topped up with crops of themselves, as far as the work allows."""
+"""With fewer images than this, crops of them are added, as far as the work budget allows."""
 _SENSITIVITY_SAMPLES = 2, 16
 """The fewest and the most images on which the sensitivities are measured."""
 _FLOPS_PER_ELEMENT = 100

@@ -31,7 +31,7 @@ from engine.wording import counted, listed
 COMPARED_SAMPLES = 32
 """The answers of the float and the int8 model are compared on this many of the inputs."""
 _HELD_OUT_EVERY = 3
-"""To measure a drop without labels, every third input is kept from calibration."""
+"""To measure a drop without labels, every third input is held out from calibration."""
 _CHECKED_SAMPLES = 240
 """The inputs on which a drop is measured are topped up with crops to this number."""
 _CHECKING_WORK = 500e9
