@@ -23,7 +23,7 @@ from engine.vision.parts import Box, Boxes, Classes, Finding
 from engine.vision.parts.base import EVALUATION
 from engine.vision.parts.regions import is_background
 from engine.vision.results import Result
-from engine.vision.stages.crops import Frame, chosen, cut, region_of
+from engine.vision.stages.crops import CropTransform, chosen, cut_out, region_of
 from engine.vision.stages.part import NextStage
 
 _OPAQUE_FROM = 0.3
@@ -178,23 +178,23 @@ def _of_next_stage(
             if _overlap(in_view.box or detection.box, finding.box) >= _SAME_OBJECT_IOU:
                 second = network.then.stage.model
                 region = region_of(plain.prediction, detection, model.cropping)
-                pixels, frame = cut(view.image, region, second)
+                pixels, transform = cut_out(view.image, region, second)
                 ((runner, _),) = network.then.runs(second, 1)
                 found = heat_map(runner, plain.source, pixels, own, progress)
                 answer = found.finding and replace(found.finding, box=in_view.box or detection.box)
-                return HeatMap(_upright(found, frame), frame.box(found.box), answer)
+                return HeatMap(_upright(found, transform), transform.box(found.box), answer)
     return None
 
 
-def _upright(found: HeatMap, frame: Frame) -> Array:
+def _upright(found: HeatMap, transform: CropTransform) -> Array:
     """Resample a crop's map, which may be rotated, over the upright box around it in the image."""
     import cv2
 
     size = len(found.heat)
-    left, top, right, bottom = frame.box(found.box)
+    left, top, right, bottom = transform.box(found.box)
     steps = (np.arange(size) + 0.5) / size
     points = np.dstack(np.meshgrid(left + steps * (right - left), top + steps * (bottom - top)))
-    in_crop = (points - frame.matrix[:, 2]) @ np.linalg.inv(frame.matrix[:, :2]).T
+    in_crop = (points - transform.matrix[:, 2]) @ np.linalg.inv(transform.matrix[:, :2]).T
     start, end = np.reshape(found.box, (2, 2))
     cells = ((in_crop - start) / (end - start) * size - 0.5).astype(np.float32)
     return cv2.remap(found.heat, cells[..., 0], cells[..., 1], cv2.INTER_LINEAR)
