@@ -66,7 +66,7 @@ def _as_onnx(options: ModelOptions, file: Path, overwrite: bool) -> int:
     from engine.errors import ModelError
     from engine.formats import write_onnx
 
-    model = options.load()
+    model = options.load_one_network()
     write_onnx(model, file, overwrite)
     mark = ", marked as timing only: its weights are random" if model.timing_only else ""
     say(f"Wrote {file} ({file.stat().st_size / 1e6:,.2f} MB){mark}.")

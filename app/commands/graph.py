@@ -6,7 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import ModelOptions, Overwrite, flag, model_command, tell_notes
+from app.commands.options import (
+    ModelOptions,
+    Overwrite,
+    first_stage,
+    flag,
+    model_command,
+    tell_notes,
+)
 from engine import Originals
 from engine.errors import InputError
 
@@ -38,7 +45,7 @@ def graph(
     try:
         with progress_bar() as progress:
             model, problems = load_outline(options.model, **options.settings, progress=progress)
-        tell_notes(model)
+        tell_notes(first_stage(model))
         listing = listing_of(model.graph)
         inputs = [*model.files.paths]
     except Refusal as refusal:

@@ -201,10 +201,19 @@ class ModelOptions(ModelFlags):
 
     def load(self) -> Model:
         """Read the model, and say what was guessed or assumed about it."""
-        with progress_bar() as progress:
-            model = engine.load(self.model, **self.settings, progress=progress)
+        model = self._read()
         tell_notes(model)
         return model
+
+    def load_one_network(self) -> Model:
+        """Read the model like `load`, for a command that leaves any later stages out."""
+        model = first_stage(self._read())
+        tell_notes(model)
+        return model
+
+    def _read(self) -> Model:
+        with progress_bar() as progress:
+            return engine.load(self.model, **self.settings, progress=progress)
 
     def variant(self, model: Model, batch: int | None = None) -> Variant:
         """Return the variant of a model that was read with these flags. It has no device yet.
@@ -257,6 +266,17 @@ def describe_board(host: str | None, library: str | None, python: str | None) ->
         old = boards().get(name, Board())
         python = old.python if python is None else python or Board.python
         remember(name, Board(old.library if library is None else library, python))
+
+
+def first_stage(model: Model) -> Model:
+    """Return a pipeline's first model, and say that the others are left out."""
+    if not model.then:
+        return model
+    say(
+        f"Note: This command takes one network, so it leaves {model.then.model.name} out. Give "
+        "that as MODEL to treat it too."
+    )
+    return replace(model, then=None)
 
 
 def tell_notes(model: Model) -> None:

@@ -19,7 +19,7 @@ def precompile(
     from engine import check_folder
     from engine.runtime import check_has_source, save_binaries
 
-    model = options.load()
+    model = options.load_one_network()
     check_has_source(model)
     check_folder(folder, folder)
     with options.compile(model) as network:

@@ -40,7 +40,7 @@ def quantize(
     from engine.vision import find_sources, group_sources, originals, read_dataset, truth_wanted
 
     sources = find_sources(inputs)
-    model = options.load()
+    model = options.load_one_network()
     sources = group_sources(model, sources)
     originals(model, sources).check([(file, ONNX_EXPORT)], overwrite)
     with progress_bar() as progress:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ForGpu, ModelOptions, model_command, tell_notes
+from app.commands.options import Batch, ForGpu, ModelOptions, first_stage, model_command, tell_notes
 from app.commands.printing import print_lines, print_table
 from engine.errors import DeviceError, InputError
 from engine.wording import counted
@@ -32,6 +32,7 @@ def summary(
         if refusal.listing:
             print_table(layers_table(refusal.listing))
         raise
+    model = first_stage(model)
     tell_notes(model)
     build = options.variant(model, batch).options
     graph = with_batch(model.graph, build.batch) if build.batch > 1 else model.graph

@@ -25,7 +25,10 @@ def tune(
         for device in options.select_devices():
             say("Forgot its tuning." if forget_tuning(device) else "Nothing was tuned for it.")
         return
-    with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
+    with (
+        options.compile(options.load_one_network(), batch=batch) as network,
+        progress_bar() as progress,
+    ):
         result = tune_and_store(network, seconds, progress)
     rows = [(each.step, each.before_ms, each.after_ms, each.after) for each in result.changes]
     if rows:

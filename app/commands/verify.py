@@ -37,7 +37,7 @@ def verify(
     from engine.vision import find_sources, group_sources, originals, takes_pixels
 
     sources = find_sources(inputs or ())
-    model = options.load()
+    model = options.load_one_network()
     sources = group_sources(model, sources)
     originals(model, sources).check([(chart, charts.CHART)], overwrite)
     if against:

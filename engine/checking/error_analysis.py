@@ -35,13 +35,14 @@ def analysed(scored: Scored, model: Model) -> Scored:
     kinds = Counter(each.kind for each in mistakes)
     suspects = [each for each in mistakes if each.is_suspect]
     counts = scored.scorer.mistake_counts(diagnosis, usual_selection(model).threshold)
+    has_thresholds = score.best_threshold is not None
     analysis = Analysis(
         kinds=tuple(KindCost(k, kinds[k], diagnosis.costs.get(k)) for k in diagnosis.kinds),
         cost_metric=diagnosis.cost_metric,
         slices=tuple(slices),
         slice_metric=diagnosis.slice_metric,
-        thresholds=diagnosis.thresholds,
-        thresholds_f1=diagnosis.thresholds_f1,
+        thresholds=diagnosis.thresholds if has_thresholds else (),
+        thresholds_f1=diagnosis.thresholds_f1 if has_thresholds else None,
         suspect_count=len(suspects),
         suspects=tuple(_suspect(each, names) for each in suspects[:MAX_STORED_SUSPECTS]),
         commonest_confusion=next(((*pair, n) for pair, n in confusions.most_common(1)), None),

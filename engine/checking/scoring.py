@@ -174,8 +174,9 @@ class Scoring:
             metrics=tally.metrics,
             classes=tally.classes,
             left_out=tally.left_out,
-            best_threshold=tally.best_threshold,
-            best_f1=tally.best_f1,
+            # No setting applies a threshold to the product of a pipeline's scores.
+            best_threshold=None if self.to_run.then else tally.best_threshold,
+            best_f1=None if self.to_run.then else tally.best_f1,
             unmatched=self._matching.unmatched,
             problem_count=len(problems),
             problems=tuple(problems[:MOST_PROBLEMS]),

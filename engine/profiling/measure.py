@@ -140,7 +140,7 @@ def profile(
         then = profile(
             second, runs=asked_runs, seconds=seconds / 2, limits=False, progress=progress
         )
-        pipeline = time_pipeline(network, sample, objects, seconds, progress)
+        pipeline = time_pipeline(network, sample, objects, seconds, asked_runs, progress)
         measured = replace(measured, then=then, pipeline=pipeline)
     return measured
 

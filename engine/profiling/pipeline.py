@@ -26,6 +26,7 @@ from engine.vision.stages.crops import chosen
 
 MAX_OBJECTS = 1000
 _COUNTS = (0, 1, 2, 5, 10, 20)
+_USUAL_MAX_RUNS = 100
 _NOISE_SIZE = 640, 480
 _MADE_UP_HEIGHT = 0.25
 """A made-up object is this fraction of the image's height."""
@@ -83,7 +84,12 @@ class PipelineTimes:
 
 
 def time_pipeline(
-    network: Network, sample: Sample, objects: int | None, seconds: float, progress: Progress
+    network: Network,
+    sample: Sample,
+    objects: int | None,
+    seconds: float,
+    max_runs: int | None,
+    progress: Progress,
 ) -> PipelineTimes:
     """Time the pipeline on the sample's image, or on noise, with several numbers of objects.
 
@@ -109,7 +115,13 @@ def time_pipeline(
         return [total_ms for total_ms, _, _ in runs[count][-repeats:]]
 
     contenders = [partial(contender, count) for count in counts]
-    times = time_in_turns(contenders, seconds, progress=progress, message="Timing the pipeline")
+    times = time_in_turns(
+        contenders,
+        seconds,
+        max_runs=max_runs or _USUAL_MAX_RUNS,
+        progress=progress,
+        message="Timing the pipeline",
+    )
     loads = []
     for count, timed in zip(counts, times, strict=True):
         counted = [run for run in runs[count] if run[0] in timed.run_ms]  # No warm-up counts.

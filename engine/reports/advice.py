@@ -109,6 +109,8 @@ def _latency_sentence(profile: Profile) -> str:
     what = "An image with its tiles" if profile.runs_per_image > 1 else "A run"
     if profile.pipeline:
         what = f"With {counted(profile.pipeline.objects, 'object')}, the pipeline"
+        if profile.options.batch > 1 and profile.runs_per_image == 1:
+            what += f", for a batch of {profile.options.batch},"
     text = f"{what} takes {duration(ms)} ({rate(profile.images_per_s)})"
     if not target_ms:
         return f"{text}."

@@ -33,7 +33,7 @@ class ConfusionView(ScorePanel):
 
     def draw(self, scored: Scored) -> None:
         counted = scored.tally.confusion
-        threshold = scored.score.best_threshold
+        threshold = scored.tally.best_threshold
         how = f" Boxes count above {threshold:g}, at an IoU of 0.5." if threshold else ""
         shown = counted.most_confused(MAX_CLASSES)
         what = "Rows are the truth, columns the prediction."

@@ -127,7 +127,7 @@ def test_a_detector_and_then_a_classifier(crops, flags, export, layerscope, devi
     boxes = [(0, 0.01, 0.21, 0.41), (0.31, 0.31, 0.62, 0.51), (0.71, 0.61, 0.99, 1)]
     model = staged.detector(tmp_path, boxes, f'[then]\nmodel = "colours.toml"\n{crops}')
     staged.colours(tmp_path)
-    run = export(model, *flags)
+    run = export(model, *flags, checked=FLAGS.replace("-O1", "-O0"))
     Image.open(PHOTO).save("photo.ppm")
     expected = layerscope("run", model, "photo.ppm", "--json").json[0]["detections"]
     found = json.loads(run("--picture", "photo.ppm", "--device", device.name))

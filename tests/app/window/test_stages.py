@@ -57,7 +57,7 @@ def test_a_model_dropped_on_then_runs_on_each_detection(start, files, tmp_path):
     assert results(window) == ["even", "odd", "even"] and not session.models.variant.settings
 
 
-def test_the_corner_a_lower_threshold_and_a_model_without_boxes(start, files):
+def test_the_corner_a_lower_threshold_custom_code_and_a_model_without_boxes(start, files, tmp_path):
     detector, classifier, picture = files
     window = start(detector, picture)
     session = window.session
@@ -68,16 +68,12 @@ def test_the_corner_a_lower_threshold_and_a_model_without_boxes(start, files):
     settle(window)
     assert results(window) == BOTH
 
+    code = f"kernel void k({HEAD}) {{ y[get_global_id(0)] = 0; }}"
+    drop_in_the_corner(window, write(tmp_path, custom('kernel = "k"'), code=code))
+    assert "runs OpenCL code of its own: own.cl" in banners(window) and not session.active.variant
+
     assert not session.models.adjust(head="raw") and "gives no boxes" in banners(window)
     drop(window, classifier)
     settle(window)
     assert session.models.model.name == "colours" and not session.models.model.then
     assert window.model.then.isHidden() and not command(window, "Choose a second").isEnabled()
-
-
-def test_a_second_stage_with_code_of_its_own_is_asked_about(start, files, tmp_path):
-    window = start(files[0], files[2])
-    code = f"kernel void k({HEAD}) {{ y[get_global_id(0)] = 0; }}"
-    drop_in_the_corner(window, write(tmp_path, custom('kernel = "k"'), code=code))
-    assert "runs OpenCL code of its own: own.cl" in banners(window)
-    assert window.session.active.variant is None

@@ -1,11 +1,14 @@
 """A second stage on the crop of each detection, through `engine.load` and `engine.predict`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import engine
+from engine.runtime import Network, run_sample
+from engine.vision import Source, image_sample
 from tests.engine.vision import staged
 
 PICTURE, BOXES = staged.patches(7, 3)
@@ -41,18 +44,18 @@ def test_each_detection_gets_the_answer_for_its_own_crop(network):
         np.testing.assert_allclose([scores[n] for n in range(3)], expected, rtol=1e-3)
 
 
-def test_crops_run_in_batches(network, monkeypatch):
-    batches = []
-    runs = network.then.runs
+@pytest.mark.parametrize("kind", ["picture", "live"])
+def test_crops_run_in_batches(kind, network, monkeypatch):
+    counts = []
+    run_images = Network.run_images
 
-    def recorded(model, count):
-        planned = runs(model, count)
-        batches.extend((each.options.batch, count) for each, count in planned)
-        return planned
+    def counting(self, images, *others):
+        counts.append(len(images))
+        return run_images(self, images, *others)
 
-    monkeypatch.setattr(network.then, "runs", recorded)
-    detections(network)
-    assert batches == [(16, 16), (4, 4), (1, 1)]
+    monkeypatch.setattr(Network, "run_images", counting)
+    run_sample(network, image_sample(network.model, Source(Path("a"), kind), PICTURE))
+    assert counts == [1, 16, 4, 1]
 
 
 def test_only_the_selected_detections_are_cropped(network):
