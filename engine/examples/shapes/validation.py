@@ -23,12 +23,14 @@ def draw_files(name: str, count: int) -> Iterator[tuple[str, bytes]]:
     """Yield the relative path and the contents of each image, and last of the annotations."""
     rng = np.random.default_rng(_SEED)
     width, height = _SIZE
+    # A regular pattern would bias a sample that takes evenly spaced images.
+    draws = np.random.default_rng(_SEED).permutation(count)
     images = []
     annotations: list[dict[str, Any]] = []
     for number in range(1, count + 1):
         image, shapes = draw_image(rng, width, height)
         file_name = f"{number:03}.jpg"
-        _, encoded = cv2.imencode(".jpg", _degraded(image, number)[..., ::-1])
+        _, encoded = cv2.imencode(".jpg", _degraded(image, draws[number - 1])[..., ::-1])
         yield f"images/{file_name}", encoded.tobytes()
         images.append({"id": number, "file_name": file_name, "width": width, "height": height})
         for label, left, top, right, bottom in shapes.tolist():
@@ -47,9 +49,9 @@ def draw_files(name: str, count: int) -> Iterator[tuple[str, bytes]]:
     yield f"{name}.json", json.dumps(document).encode()
 
 
-def _degraded(image: Array, number: int) -> Array:
-    if number % _ONE_IN == 0:
+def _degraded(image: Array, draw: int) -> Array:
+    if draw % _ONE_IN == _ONE_IN - 1:
         return (image * _DIM_GAIN).round().astype(np.uint8)
-    if number % _ONE_IN == _ONE_IN // 2:
+    if draw % _ONE_IN == _ONE_IN - 2:
         return cv2.GaussianBlur(image, (0, 0), _BLUR_SIGMA)
     return image
