@@ -72,6 +72,7 @@ class Messages(QFrame):
             self._slot.addWidget(label())
         more = f"{len(notices) - 1} more" if notices[1:] else "Show all"
         self.expand.setText("Hide" if is_open else more)
+        self._expander.setVisible(bool(is_open or is_cut or notices[1:]))
         self.setVisible(bool(notices))
         self.sheet.setVisible(is_open)
         # Show the widgets now, because the sheet's height is computed from them.

@@ -207,6 +207,10 @@ class Evaluating(QObject):
         return scored
 
     @property
+    def has_example_set(self) -> bool:
+        return self.dataset is not None and self._open.path == Path(EXAMPLE_SET)
+
+    @property
     def arguments(self) -> list[str]:
         """The arguments with which the command line reads the open data set."""
         if not self.dataset:
@@ -399,7 +403,7 @@ class Evaluating(QObject):
     def _close_example_set(self) -> None:
         """Close the generated set if the open model does not know its classes."""
         loaded = self._active.loaded
-        example = self.dataset if self._open.path == Path(EXAMPLE_SET) else None
+        example = self.dataset if self.has_example_set else None
         if loaded and example and set(example.classes).isdisjoint(loaded.model.head.labels):
             self._take(None, ())
             self._settings.set("dataset", {})

@@ -28,6 +28,7 @@ class _LaidOut:
     is_overview: bool
     profile: Profile | None
     diff: ListingDiff | None
+    is_draft: bool
 
 
 class Drawing(QObject):
@@ -74,6 +75,8 @@ class Drawing(QObject):
         self._watched = False
         self._subject = object()
         self._unfolded: set[str] = set()
+        self._is_draft = False
+        """Whether the diagram is of the editor's layers, which are always unfolded at first."""
         self._is_outdated = False
         """Whether a diagram of another subject is on its way."""
         self.laying_out = workers.image_channel()
@@ -180,7 +183,7 @@ class Drawing(QObject):
             if subject is not None:
                 self._is_outdated = True
                 chosen = None
-                if self.diagram and not self.is_overview:
+                if self.diagram and not (self.is_overview or self._is_draft):
                     chosen = self.diagram.tree.listing, self._unfolded
                 self.laying_out.send(
                     Compute(partial(_new_diagram, make, profile, diff, chosen, self.editing))
@@ -193,9 +196,8 @@ class Drawing(QObject):
             tree = self.diagram.tree
             profile = self.profile
             diff = self.diff
-            self.laying_out.send(
-                Compute(lambda: _LaidOut(lay_out(tree, keys, diff), keys, not keys, profile, diff))
-            )
+            fields = keys, not keys, profile, diff, self._is_draft
+            self.laying_out.send(Compute(lambda: _LaidOut(lay_out(tree, keys, diff), *fields)))
 
     def _on_laid_out(self, answer: _LaidOut) -> None:
         before = self.diagram
@@ -207,9 +209,9 @@ class Drawing(QObject):
         self.diff = answer.diff
         tree = self.diagram.tree
         is_new = not before or before.tree is not tree
-        self.is_new_network = is_new and not (
-            before and _names(before.tree.listing) == _names(tree.listing)
-        )
+        has_same_names = before and _names(before.tree.listing) == _names(tree.listing)
+        self.is_new_network = is_new and not (has_same_names and answer.is_draft == self._is_draft)
+        self._is_draft = answer.is_draft
         if self.is_new_network:
             self.layer = next((n for n, x in enumerate(tree.listing) if x.problem), None)
         self.block = next((b for b in tree.blocks if self.block and b.key == self.block.key), None)
@@ -259,7 +261,7 @@ def _new_diagram(
         else:
             keys = tree.unfolded_to(MAX_BOXES)
             is_overview = not any(layer.problem for layer in tree.listing)
-    return _LaidOut(lay_out(tree, keys, diff), keys, is_overview, profile, diff)
+    return _LaidOut(lay_out(tree, keys, diff), keys, is_overview, profile, diff, is_draft)
 
 
 def _names(listing: Listing) -> list[str]:

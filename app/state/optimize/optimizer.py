@@ -39,6 +39,8 @@ DataKind = Literal["dataset", "folder", "example", "images"]
 """A search runs on the open data set, the last folder, the generated set, or the open images."""
 FIRST_GOAL = Goal(speed_up=2.0, max_drop=0.02)
 """The goal that the window proposes until the user sets one."""
+EXAMPLE_GOAL = Goal(max_drop=0.02)
+"""It takes the place of `FIRST_GOAL` for `shapes`, which is too small to become twice as fast."""
 _PAINT_MS = 40
 """The window has painted a change this long after it was made."""
 _MAX_DRAWING_S = 1.0
@@ -80,7 +82,6 @@ class Optimizer(QObject):
         settings: Settings,
     ) -> None:
         super().__init__(active)
-        self.goal = _stored_goal(settings)
         self.seconds: float | None = None
         self.result: Optimization | None = None
         self.original: LoadedVariant | None = None
@@ -92,6 +93,7 @@ class Optimizer(QObject):
         self._intake = intake
         self._notices = notices
         self._settings = settings
+        self._chosen_goal = _stored_goal(settings)
         self._chosen_data: DataKind | None = None
         self._search_number = 0
         self._copied: dict[str, Measurement] = {}
@@ -106,6 +108,12 @@ class Optimizer(QObject):
     @property
     def running(self) -> bool:
         return self._channel.busy
+
+    @property
+    def goal(self) -> Goal:
+        kind = self.data_kind
+        is_example = kind == "example" or (kind == "dataset" and self._evaluating.has_example_set)
+        return self._chosen_goal or (EXAMPLE_GOAL if is_example else FIRST_GOAL)
 
     @property
     def data_choices(self) -> dict[DataKind, str]:
@@ -136,7 +144,7 @@ class Optimizer(QObject):
         self._evaluating.read(path)
 
     def set_goal(self, goal: Goal) -> None:
-        self.goal = goal
+        self._chosen_goal = goal
         self._settings.set("goal", asdict(goal))
 
     def start(self) -> None:
@@ -193,8 +201,8 @@ class Optimizer(QObject):
         self.changed.emit()
 
 
-def _stored_goal(settings: Settings) -> Goal:
+def _stored_goal(settings: Settings) -> Goal | None:
     stored: dict[str, float | None] = settings.get("goal", {})
     with suppress(TypeError, InputError):
-        return Goal(**stored) if stored else FIRST_GOAL
-    return FIRST_GOAL
+        return Goal(**stored) if stored else None
+    return None

@@ -104,9 +104,10 @@ class ScoreView(ScorePanel):
         self._classes.set_colours({key or "all classes": colour for key, colour in colours.items()})
         self.trade.clear()
         for key, colour in colours.items():
-            self.trade.plot(
-                curves[key].recall, curves[key].precision, pen=pg.mkPen(colour, width=2)
-            )
+            # The curve is continued from the highest threshold to a recall of 0, as in AP.
+            recall = [*curves[key].recall, 0]
+            precision = [*curves[key].precision, curves[key].precision[-1]]
+            self.trade.plot(recall, precision, pen=pg.mkPen(colour, width=2))
         self.trade.plot([own.recall[at]], [own.precision[at]], symbol="o", symbolBrush=GREEN)
         self.sweep.clear()
         for values, colour in (own.precision, BLUE), (own.recall, ORANGE), (own.f1, GREEN):

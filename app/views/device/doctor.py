@@ -80,7 +80,7 @@ class DoctorView(Panel):
                 self._findings.addWidget(_card(finding))
             title = counted(len(others), "other check" if problems else "check")
             self._findings.addWidget(Fold(title, holder(column(*map(_card, others), spacing=10))))
-            self._findings.addStretch()
+            self._findings.addStretch(1)
             if not diagnosis.usable:
                 self.verdict.set("No device works", "error")
             elif problems:

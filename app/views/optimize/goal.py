@@ -1,5 +1,6 @@
 """The top of the Optimize workspace: the goal, the data, and the button that starts the search."""
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QDoubleSpinBox, QFrame, QSpinBox
 
 from app.session import Session
@@ -55,7 +56,7 @@ class GoalBar(QFrame):
         )  # fmt: skip
         line.setContentsMargins(10, 6, 10, 6)
         self.setLayout(line)
-        self._show_goal(optimizer.goal)
+        self._shown_goal: Goal | None = None
         for field in self.speed_up, self.target, self.max_drop, self.seconds:
             field.valueChanged.connect(self._apply)
         self.speed_kind.picked.connect(self._apply)
@@ -66,9 +67,15 @@ class GoalBar(QFrame):
     def _show_goal(self, goal: Goal) -> None:
         kind = next((key for key in _SPEED_KINDS if key and getattr(goal, key)), "")
         self.speed_kind.offer(_SPEED_KINDS, kind)
-        self.speed_up.setValue(goal.speed_up or 2)
-        self.target.setValue(goal.target_ms or self._session.profiles.target_ms or 33)
-        self.max_drop.setValue(_NO_LIMIT if goal.max_drop is None else goal.max_drop)
+        values = {
+            self.speed_up: goal.speed_up or 2,
+            self.target: goal.target_ms or self._session.profiles.target_ms or 33,
+            self.max_drop: _NO_LIMIT if goal.max_drop is None else goal.max_drop,
+        }
+        for field, value in values.items():
+            with QSignalBlocker(field):
+                field.setValue(value)
+        self._shown_goal = goal
 
     def _apply(self) -> None:
         kind = self.speed_kind.value
@@ -77,6 +84,7 @@ class GoalBar(QFrame):
             speed_up=self.speed_up.value() if kind == "speed_up" else None,
             max_drop=self.max_drop.value() if self.max_drop.value() >= 0 else None,
         )
+        self._shown_goal = goal
         self._optimizer.set_goal(goal)
         self._optimizer.seconds = self.seconds.value() or None
         self._refresh()
@@ -94,6 +102,8 @@ class GoalBar(QFrame):
 
     def _refresh(self) -> None:
         optimizer = self._optimizer
+        if optimizer.goal != self._shown_goal:
+            self._show_goal(optimizer.goal)
         result = optimizer.result
         is_stopped = result and (result.ran_out_of_time or not result.is_finished)
         can_go_on = is_stopped and optimizer.original is self._session.active.loaded

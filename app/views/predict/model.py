@@ -96,7 +96,7 @@ class ModelView(Panel):
         self._form = self._make_form(files)
         self.then = ThenSection(session, files.choose_stage)
         top = column(row(self.name, None, tool(self.reset), save, spacing=4), self.facts, spacing=2)
-        page = column(top, self.then, self.warnings, self.notes, self._form, None, margin=8)
+        page = column(top, self.warnings, self.notes, self.then, self._form, None, margin=8)
         self._page = holder(page)
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])

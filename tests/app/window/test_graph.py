@@ -70,6 +70,11 @@ def test_it_opens_on_the_whole_network_and_the_minimap_moves_the_view(window):
     press(graph, "Fold all")
     settle(window)
     assert shows_everything()
+    command(window, "Edit layers").trigger()
+    settle(window)
+    assert "body.1.0" in titles(window)
+    panel(window, "Layer")
+    assert shows_everything() and "body.1.0" not in titles(window)
 
 
 def test_two_models_are_compared_in_a_table_and_on_the_graph(window, tmp_path, answer_dialog):

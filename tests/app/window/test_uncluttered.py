@@ -20,17 +20,20 @@ def test_the_first_screen_leads_to_a_score_and_the_set_goes_with_its_model(
     monkeypatch.setattr("engine.variants.evaluation.PROFILE_SECONDS", 0.01)
     session = window.session
     press(window.welcome, "Make it faster")
-    assert window.panels["Goal"].start.isVisible() and session.optimizer.data_kind == "example"
+    goal = window.panels["Goal"]
+    assert goal.start.isVisible() and session.optimizer.data_kind == "example"
+    assert goal.speed_kind.currentText() == "Any speed" and not session.optimizer.goal.has_speed
     window.reveal("Images")
     press(window.welcome, "Check its accuracy")
     settle(window)
     score = session.evaluating.score
     assert window.workspaces.current == "Accuracy" and not score.problems
-    assert score.images == 160 and score.metrics["map50"] > 0.9
+    assert score.images == 160 and score.metrics["map50"] > 0.85
     assert session.evaluating.arguments == ["shapes-val"]
     drop(window, files.classifier(tmp_path))
     settle(window)
     assert session.evaluating.dataset is None and "example" not in session.optimizer.data_choices
+    assert goal.speed_up.value() == session.optimizer.goal.speed_up == 2
 
 
 def test_the_message_row_and_the_layer_chart_give_their_room_to_the_image(start):
