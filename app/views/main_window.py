@@ -104,7 +104,8 @@ class MainWindow(QMainWindow):
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
         self._show_title()
-        self.image.setFocus()
+        # The stack hands the focus on to the canvas when there is an image.
+        self.image.currentWidget().setFocus()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if field := self.focusWidget():

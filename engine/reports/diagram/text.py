@@ -16,7 +16,7 @@ def lines_of(
 ) -> tuple[Line, ...]:
     """Return a box's text: a title, and for a unit of several layers a line for each.
 
-    A line has its layer's shape only if the wire below the box has another.
+    A line has its layer's shape only if the line above and the wire below have others.
     """
     listing = tree.listing
     shown = [i for i in group.layers if not listing[i].is_conversion] or list(group.layers)
@@ -47,8 +47,9 @@ def lines_of(
         kind = "" if layers[0].kind == group.name else layers[0].kind
         return (Line(group.name, remark, shown[0], kind, badge),)
     lines = [Line(group.name, remark, badge=badge)]
-    for index, layer in zip(shown, layers, strict=True):
-        has_own_shape = layer.shape and layer.shape != layers[-1].shape
+    shapes_above = [None, *(layer.shape for layer in layers)]
+    for index, layer, shape_above in zip(shown, layers, shapes_above, strict=False):
+        has_own_shape = layer.shape not in (None, shape_above, layers[-1].shape)
         lines.append(Line(layer.kind, show(layer.shape or ()) if has_own_shape else "", index))
     return tuple(lines)
 

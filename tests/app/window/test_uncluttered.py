@@ -38,7 +38,7 @@ def test_the_first_screen_leads_to_a_score_and_the_set_goes_with_its_model(
 
 def test_the_message_row_and_the_layer_chart_give_their_room_to_the_image(start):
     window = start()
-    assert not window.messages.isVisible()
+    assert not window.messages.isVisible() and window.focusWidget() is window.image.canvas
     window.session.notices.post("files", "A complaint.")
     assert window.messages.isVisible()
     window.session.notices.dismiss("files")
