@@ -1,9 +1,11 @@
-"""Regenerate docs/images from the built-in example: `python -m docs.screenshots`.
+"""Regenerate docs/images from the built-in example: `python -m docs.screenshots [NAME ...]`.
 
 It drives the real window, off screen and at double density, and shows only generated images.
+Run it on an idle machine, or the pictures will warn of unsteady times.
 """
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,17 +14,62 @@ from PySide6.QtWidgets import QApplication
 
 from app.views.main_window import MainWindow
 from app.widgets import theme
-from tests.app.driving import close, command, drop, pick, pump, settle, start
-from tests.engine.vision import labelled
+from engine.examples import EXAMPLE_SET, dataset_path
+from tests.app.driving import close, command, press, pump, settle, start
 
 IMAGES = Path(__file__).parent / "images"
 
 
-def save(window: MainWindow, name: str) -> None:
+def first_start(window: MainWindow) -> None:
+    window.reveal("Image")
+
+
+def verified(window: MainWindow) -> None:
+    theme.apply("dark")
+    command(window, "Verify").trigger()
+    window.reveal("Image")
+
+
+def graph(window: MainWindow) -> None:
+    window.reveal("Layer")
+    settle(window)
+    window.graph.search.setText("neck.0")
+
+
+def quantise(window: MainWindow) -> None:
+    window.session.quantiser.choose_images((dataset_path(EXAMPLE_SET) / "images",))
+    window.reveal("Quantise")
+    window.session.quantiser.measure()
+
+
+def accuracy(window: MainWindow) -> None:
+    press(window.welcome, "Check its accuracy")
+    settle(window)
+    window.reveal("Mistakes")
+
+
+def optimize(window: MainWindow) -> None:
+    command(window, "Optimize").trigger()
+
+
+SCENES = {
+    "first-start": first_start,
+    "window": verified,
+    "graph": graph,
+    "quantise": quantise,
+    "accuracy": accuracy,
+    "optimize": optimize,
+}
+"""For each image, the function that sets it up in a new window."""
+
+
+def save(window: MainWindow, path: Path) -> None:
     settle(window)
     window.status.remark.clear()
+    if focused := window.focusWidget():
+        focused.clearFocus()
     pump(400)
-    window.grab().save(str(path := IMAGES / f"{name}.png"))
+    window.grab().save(str(path))
     Image.open(path).convert("RGB").save(path, optimize=True)
 
 
@@ -31,40 +78,14 @@ def main() -> None:
     os.environ.update(QT_QPA_PLATFORM="offscreen", QT_SCALE_FACTOR="2")
     app = QApplication([])
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(LAYERSCOPE_SETTINGS=scratch, LAYERSCOPE_CACHE=scratch)
-        window = start()
-        settle(window)
-        save(window, "first-start")
-
-        theme.apply("dark")
-        command(window, "Verify").trigger()
-        window.reveal("Image")
-        save(window, "window")
-
-        theme.apply("light")
-        window.reveal("Layer")
-        settle(window)
-        window.graph.search.setText("body.2.0")
-        save(window, "graph")
-
-        window.graph.search.clear()
-        labelled.coco(Path(scratch, "calibration"), 12, size=(640, 480))
-        window.session.quantiser.choose_images((Path(scratch, "calibration"),))
-        window.reveal("Quantise")
-        window.session.quantiser.measure()
-        save(window, "quantise")
-
-        drop(window, labelled.coco(Path(scratch, "set"), 40, size=(640, 480)))
-        settle(window)
-        window.reveal("Mistakes")
-        save(window, "accuracy")
-
-        goal = window.panels["Goal"]
-        pick(goal.speed_kind, "Any speed")
-        goal.max_drop.setValue(0.3)
-        command(window, "Optimize").trigger()
-        save(window, "optimize")
-        close(window)
+        os.environ["LAYERSCOPE_CACHE"] = scratch
+        for name in sys.argv[1:] or SCENES:
+            os.environ["LAYERSCOPE_SETTINGS"] = str(Path(scratch, f"settings-{name}"))
+            window = start()
+            settle(window)
+            SCENES[name](window)
+            save(window, IMAGES / f"{name}.png")
+            close(window)
     app.shutdown()
 
 
