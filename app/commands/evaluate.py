@@ -151,14 +151,7 @@ def _check_thresholds_file(path: Path, model: Model, found: "Dataset", overwrite
     if found.task != "boxes" or not any(issubclass(p, Boxes) for p in predicted_parts(model)):
         raise InputError("--save-thresholds needs a detector, and a data set with boxes.")
     if model.then:
-<<<<<<< HEAD
         raise InputError("--save-thresholds is for one detector. Add `--then none` to score it.")
-=======
-        raise InputError(
-            "A pipeline's scores are those of both stages together, so no threshold of the "
-            "detector follows from them. Add `--then none` to find the detector's own."
-        )
->>>>>>> 9537d12 (Test pipelines, and say what a command or a score leaves out of one)
     check_definition_file(model, path, overwrite)
 
 

@@ -100,7 +100,6 @@ def heat_map(
     model without classes or boxes has its whole output explained. In a pipeline, the answer of the
     stage that names the object is explained.
     """
-<<<<<<< HEAD
     check_explainable(network.model)
     view = _View(image, _run(network, source, image))
     if isinstance(wanted, Finding) and wanted.box and network.model.tile:
@@ -120,19 +119,6 @@ def heat_map(
     back = -view.corner[0], -view.corner[1]
     finding = found.finding and _moved(found.finding, back)
     return HeatMap(found.heat, _moved_box(found.box, back), finding)
-=======
-    model = network.model
-    check_explainable(model)
-    if isinstance(wanted, Finding) and wanted.box:
-        plain, corner = _view_with_most_evidence(network, source, image, wanted)
-    else:
-        plain, corner = _run(network, image_sample(model, source, image)), (0, 0)
-    finding = wanted if isinstance(wanted, Finding) else _best_finding(plain, wanted)
-    finding = finding and replace(finding, then="")  # The map is of the first stage alone.
-    occlusion = _Occlusion(network, plain, finding and _moved(finding, corner), progress)
-    box = np.add(occlusion.box_in_image, (*corner, *corner))
-    return HeatMap(occlusion.heat(), tuple(box.tolist()), occlusion.finding and finding)
->>>>>>> 9537d12 (Test pipelines, and say what a command or a score leaves out of one)
 
 
 def _run(network: Network, source: Source, image: Array) -> Result:

@@ -135,8 +135,6 @@ class Review(QObject):
         loaded = self._active.loaded
         if not (loaded and self.mistake and self.still and self.still.levels):
             return None
-        if loaded.model.then:  # Its mistakes are in a later stage's labels, which no map explains.
-            return None
         return self.still, self.mistake.finding or loaded.model.selection
 
     def _read_thumbnail(self, mistake: Mistake) -> Array | None:

@@ -60,8 +60,6 @@ def explained_mistakes(
     network: Network, scored: Scored, latency_ms: float, progress: Progress = silent
 ) -> list[CaptionedImage]:
     """Return the heat maps of the most confident mistakes."""
-    if network.model.then:  # Its mistakes are in a later stage's labels, which no map explains.
-        return []
     count = min(int(_HEAT_MAPS_MS / (PASSES * latency_ms)), _MAX_HEAT_MAPS)
     answers = (each for each in scored.mistakes if each.predicted and each.finding)
     explained = []
