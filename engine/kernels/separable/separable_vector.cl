@@ -155,11 +155,15 @@ KERNEL(separable_vector) {
     const int coming = EXPANSION < 2 && row + slab < end_row ? slab * STRIDE_Y * in_width * x_pitch : 0;
     const size_t next_step =
         min(64, coming * PIXELS / (area * vectors * ((filters + PANEL - 1) / PANEL)) + 1);
+    // With few hidden channels, the four prefetches for each of their vectors are not enough.
+    const int tile_lines = coming * PIXELS / (16 * area * ((filters + PANEL - 1) / PANEL));
+    const int extra_lines = input_is_large ? tile_lines + 2 - 4 * vectors : 0;
     const size_t weights_step = min(64, 4 * LANES * PANEL * PIXELS / area + 1);
     for (int filter = 0; filter < filters; filter += PANEL) {
       size_t next_weights = (size_t)(weights + (filter + PANEL) * vectors * LANES);
       for (int pixel = 0; pixel < area; pixel += PIXELS) {
         vec sums[PIXELS][VECTORS];
+        ROLLED (int i = 0; i < extra_lines; i++) PREFETCH(next += 64);
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
         global const float* w = weights + filter * vectors * LANES;
         const float* cells = (const float*)(hidden + pixel);

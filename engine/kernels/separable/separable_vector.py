@@ -25,6 +25,8 @@ _ARRAY_BYTES = 256 * 1024
 _MAX_ROW_PIXELS = 512
 _MAX_RING_PIXELS = 4096
 
+_CACHE_BYTES_PER_CORE = 1024 * 1024
+"""A recent core has so much second-level cache. A smaller input is not worth prefetching."""
 CACHE_KB = (256, 128, 448)
 """The choices for how much of those arrays a slab uses, with the preferred one first."""
 _STRIPS = (7, 5, 8)
@@ -262,6 +264,7 @@ def _launches(
         "MAX_RING_PIXELS": _MAX_RING_PIXELS,
     }
     sizes = block.sizes(task) | layout | {"bands": block.bands, "hidden_channels": hidden}
+    sizes["input_is_large"] = int(x.nbytes > _CACHE_BYTES_PER_CORE * task.target.units)
     if stem:
         stem_knobs = channels_last.window_knobs(stem.window)
         knobs |= {f"STEM_{name}": value for name, value in stem_knobs.items()}
