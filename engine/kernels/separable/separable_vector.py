@@ -17,7 +17,7 @@ from engine.kernels.cost_model import LATER_CHOICE_PENALTY, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.separable.block import Block, Front
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div, round_up
+from engine.kernels.tensor import WIDEST_VECTOR, ceil_div, round_up
 
 # The kernel's private arrays are on the driver's stack, and have these fixed sizes.
 _ARRAY_BYTES = 256 * 1024
@@ -157,8 +157,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     if not target.storage == task.inputs[0].storage == "float":
         return
-    expanded_bytes = block.depthwise.inputs[0].nbytes
-    if not block.project and expanded_bytes < _MIN_UNPROJECTED_BYTES_PER_CORE * target.units:
+    if not (block.project or _front_gains(block)):
         return
     width = task.output.shape[3]
     strip = _best_strip(width)
@@ -192,6 +191,18 @@ def candidates(task: Task) -> Iterator[Candidate]:
                     "cache_kb": cache_kb,
                 }
                 yield Candidate("separable", _launches, task, us, knobs)
+
+
+def _front_gains(block: BandedBlock) -> bool:
+    """Say whether merging pays without a projection. These rules were measured on Zen 5."""
+    assert block.expand
+    target = block.depthwise.target
+    expanded = block.depthwise.inputs[0]
+    if expanded.nbytes < _MIN_UNPROJECTED_BYTES_PER_CORE * target.units:
+        return False
+    if block.expand.planar:  # With narrower vectors, a first layer is bound by its arithmetic.
+        return target.lanes == WIDEST_VECTOR
+    return expanded.shape[1] >= 2 * block.expand.channels
 
 
 def _best_strip(width: int) -> int:

@@ -57,8 +57,8 @@ def unprojected_block():
 
 def block_that_reads_its_expansion_twice():
     net = Net(2, 5, 3, 4)
-    x = net.conv(net.x, 9)
-    return net.model(net.binary("add", net.conv(x, 9, 3, groups=9), x))
+    x = net.conv(net.x, 11)
+    return net.model(net.binary("add", net.conv(x, 11, 3, groups=11), x))
 
 
 def mask_head():
