@@ -21,7 +21,7 @@ from engine.runtime import persistent_trial
 from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
-from tests.engine.kernels import frames
+from tests.engine.kernels import blocks, frames, narrow
 from tests.engine.kernels.harness import Net, as_gpu, as_nvidia
 from tests.engine.vision import staged
 from tests.engine.vision.anchored import DESIGNS, build
@@ -106,6 +106,15 @@ def test_a_float_model_its_report_and_its_faults(export, layerscope, device):
     assert "did not build" in run("--report", "report.json", status=3)
     weights.write_bytes(b"short")
     assert "weights.bin has 5 bytes" in run("--self-test", status=3)
+
+
+@pytest.mark.rotating(1)
+@pytest.mark.parametrize(
+    "block", [blocks.shuffle_net, narrow.padded_shortcut, narrow.image_windows]
+)
+def test_views_that_reach_past_their_tensors_and_tables(block, export, device):
+    write_onnx(block(), Path("block.onnx"))
+    assert_same_outputs(export("block.onnx"), "block.onnx", device)
 
 
 def test_an_int8_model(export, layerscope, device):
