@@ -38,7 +38,7 @@ try "GFLOP/s" devices --measure --device cpu
 try "FLOP" summary shapes
 try '"label": "spark"' run shapes photo.jpg phone.heic clip.avi --labels labels.yaml --json \
     --annotated out
-try "Saved" run shapes clip.avi --video clip.mp4
+try "distinct" run shapes clip.avi --tile 640 --track --video clip.mp4
 try "Saved" graph shapes shapes.svg
 mkdir set && cp photo.jpg set && echo "0 0.5 0.5 0.2 0.2" > set/photo.txt
 try "mAP50" evaluate shapes set

@@ -283,7 +283,7 @@ class Profiles(QObject):
         if not (still and still.levels) or still.source.kind == "live":
             return None
         times_host_work = still.source.kind == "picture" and takes_pixels(model)
-        return still.source if times_host_work or model.own_size else None
+        return still.source if times_host_work or model.own_size or model.tile else None
 
     def _on_new_input(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""

@@ -46,8 +46,13 @@ class TilesAndTracks:
         if not self.tile.isModified():
             return
         self.tile.setModified(False)
+        models = self._session.models
+        text = self.tile.text().strip()
+        if not text and models.variant and "tile" in models.variant.settings:
+            models.unset("tile")  # That is the earlier variant, whose results are still kept.
+            return
         try:
-            self._change(tile=parse_tile(self.tile.text().strip() or "none", "A tile"))
+            self._change(tile=parse_tile(text or "none", "A tile"))
         except InputError as error:
             self._session.notices.post("model", str(error))
             self.refresh()

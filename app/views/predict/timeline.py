@@ -39,7 +39,7 @@ class VideoTimeline(QFrame):
         self._buttons = holder(row(tool(self.previous), tool(self.next), spacing=0))
         self.lanes = Lanes()
         top = row(self.summary, self.detail, None, self.start, self.track, self._buttons, spacing=8)
-        top.setContentsMargins(8, 0, 4, 0)
+        top.setContentsMargins(8, 0, 8, 0)
         top.addStrut(self._buttons.sizeHint().height())
         stack = column(top, self.lanes, spacing=0)
         stack.setContentsMargins(0, 2, 0, 3)

@@ -1,5 +1,6 @@
 """Save frames as H.264 in an MP4 file, with their predictions drawn on them."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ from engine.vision.exports.drawing import annotated_image
 from engine.vision.inputs.video import Video
 from engine.vision.results import Result
 
+log = logging.getLogger(__name__)
+
 MOVIE = FileKind("video", "an annotated video", (".mp4",))
 
 LIVE_FPS = 25
@@ -32,6 +35,8 @@ _INDEX_BYTES_PER_FRAME = 32
 """An upper bound for the index that ends an MP4 file: a frame's size, offset, time and key flag."""
 _X264_OPTIONS = {"preset": "veryfast", "crf": "20"}
 """This quality keeps thin lines and small text sharp, and the preset keeps up with a network."""
+_MPEG4_OPTIONS = {"qmax": "4"}
+"""About the same quality, where PyAV was built from source without x264."""
 _FPS_DENOMINATOR = 1001
 """Rates such as NTSC's 30000/1001 stay exact."""
 _BT601 = 6
@@ -101,8 +106,13 @@ class Movie:
         if result.source.kind == "video":
             with Video(result.source.path) as video:
                 fps = video.fps
+        codec = "libx264"
         options = dict(_X264_OPTIONS)
-        if result.source.kind == "live":  # No frame is held back, so a full disk loses none.
+        if codec not in av.codecs_available:
+            log.warning("This PyAV has no H.264 encoder, so browsers will not play %s.", self.path)
+            codec = "mpeg4"
+            options = dict(_MPEG4_OPTIONS)
+        elif result.source.kind == "live":  # No frame is held back, so a full disk loses none.
             options["tune"] = "zerolatency"
         self._draft = self._files.draft(self.path, MOVIE, make_folder=False)
         with self._encoder_errors():
@@ -110,7 +120,7 @@ class Movie:
             layout = {"movflags": "+faststart"}
             self._container = av.open(str(self._draft.absolute()), "w", "mp4", options=layout)
             rate = Fraction(fps).limit_denominator(_FPS_DENOMINATOR)
-            self._stream = self._container.add_stream("libx264", rate, options)
+            self._stream = self._container.add_stream(codec, rate, options)
         # Browsers need 4:2:0, whose colour planes have half the width and half the height.
         self._stream.pix_fmt = "yuv420p"
         self._stream.width, self._stream.height = (max(length // 2 * 2, 2) for length in size)

@@ -104,6 +104,14 @@ def test_error_analysis(follow):
     assert Path("explained/a.explained.jpg").exists()
 
 
+def test_tiles_and_tracks(follow):
+    labelled.moving_shapes(Path("clip.avi"), 3)
+    printed = " ".join(follow("tiles-and-tracks.md").split())
+    assert "#1 " in printed and "has 12 tiles and takes 13 runs" in printed
+    model = engine.load("tiled.toml")
+    assert (model.tile, model.track) == ((320, 320), True)
+
+
 def test_gpus(follow):
     assert "Device memory" in follow("gpus.md")
     assert Path("phone/phone.h").exists()

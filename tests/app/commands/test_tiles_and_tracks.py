@@ -35,6 +35,24 @@ def test_small_objects_are_found_whole_in_batches_of_tiles(device):
     assert again.as_dict() == result.as_dict()
 
 
+def test_a_camera_may_fill_the_same_array_again(device):
+    images = [labelled.mosaic(seed, 2, 2)[0] for seed in (0, 0, 1)]
+
+    def camera():
+        frame = np.empty_like(images[0])
+        for image in images:
+            frame[...] = image
+            yield frame
+
+    model = engine.load("shapes", tile=160, track=True)
+    with engine.compile(model, device, pixels=True, batch=4) as network:
+        live, stored = (
+            [result.as_dict()["detections"] for result in engine.predict(network, given)]
+            for given in (camera(), images)
+        )
+    assert live == stored and live[0] == live[1] != live[2] and live[0][0]["track"] == 1
+
+
 def test_a_tile_larger_than_the_image_changes_nothing(layerscope):
     picture = save(Path("a.png"), labelled.mosaic(0, 1, 1)[0])
     plain = layerscope("run", "shapes", picture, "--json").json
@@ -63,16 +81,12 @@ def test_a_filter_and_a_semantic_map_are_the_same_with_tiles(layerscope):
         np.testing.assert_array_equal(*images)
 
 
-def test_evaluate_profile_and_optimize_say_what_tiles_gain_and_cost(layerscope, monkeypatch):
+def test_evaluate_and_optimize_say_what_tiles_gain_and_cost(layerscope, monkeypatch):
     data = labelled.mosaics(Path("set"), 6)
     done = layerscope("evaluate", "shapes", data, *TILES, "--json")
     score = done.json
     assert score["runs_per_image"] == 7 and "Tiles pay" in done.err
     assert score["untiled"]["change"] > 0.2
-
-    picture = min(Path("set").rglob("*.png"))
-    done = layerscope("profile", "shapes", picture, *TILES, "--runs", 3)
-    assert "has 6 tiles and takes 7 runs" in " ".join(done.out.split())
 
     brief_search.shorten(monkeypatch)
     brief_search.time_by_work(monkeypatch)
@@ -110,6 +124,15 @@ def test_tracks_are_the_same_in_every_output(layerscope):
     for number, track, (left, _, right, bottom) in rows:
         edge = frames[number][round(bottom) - 2 : round(bottom) + 2, round((left + right) / 2)]
         assert abs(edge[:, None] - palette).sum(axis=2).min(axis=0).argmin() == track - 1
+
+
+def test_a_video_is_saved_without_an_h264_encoder_too(layerscope, monkeypatch):
+    monkeypatch.setattr(av, "codecs_available", av.codecs_available - {"libx264"})
+    clip, _ = labelled.moving_shapes(Path("clip.avi"), 2)
+    assert "no H.264 encoder" in layerscope("run", "shapes", clip, "--video", "a.mp4").err
+    with av.open("a.mp4") as video:
+        assert video.streams.video[0].codec_context.name == "mpeg4"
+        assert len(list(video.decode())) == 2
 
 
 def test_tiles_tracks_and_a_second_stage_combine(layerscope):

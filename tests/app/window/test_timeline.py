@@ -63,3 +63,10 @@ def test_tiles_are_switched_on_and_their_grid_is_shown(start, tmp_path):
     with_grid = window.image.canvas.grab().toImage()
     command(window, "Tile grid").trigger()
     assert window.image.canvas.grab().toImage() != with_grid
+
+    field = window.panels["Model"].tiles_and_tracks.tile
+    field.selectAll()
+    for key in Qt.Key.Key_Delete, Qt.Key.Key_Return:
+        QTest.keyClick(field, key)
+    settle(window)
+    assert len(results(window)) == found and not window.session.models.variant.settings
