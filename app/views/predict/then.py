@@ -47,7 +47,7 @@ class ThenSection(QWidget):
 
         self._remove_button = tool(self.remove)
         self._form = QFormLayout(self, horizontalSpacing=6, verticalSpacing=4)
-        self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.setContentsMargins(0, 0, 0, 12)  # The rows below are the first stage's.
         heading = label("Then", "heading")
         heading.setMinimumWidth(self.fontMetrics().horizontalAdvance("Channels") + 4)
         self._form.addRow(heading, row(self.target, self._remove_button, spacing=0))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.runtime import Network, run_sample
+from engine.runtime import Network, run_samples
 from engine.vision import Source, image_sample
 from tests.engine.vision import staged
 
@@ -54,7 +54,7 @@ def test_crops_run_in_batches(kind, network, monkeypatch):
         return run_images(self, images, *others)
 
     monkeypatch.setattr(Network, "run_images", counting)
-    run_sample(network, image_sample(network.model, Source(Path("a"), kind), PICTURE))
+    list(run_samples(network, [image_sample(network.model, Source(Path("a"), kind), PICTURE)]))
     assert counts == [1, 16, 4, 1]
 
 

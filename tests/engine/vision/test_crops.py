@@ -13,7 +13,7 @@ from engine.model import Cropping, Head, Selection, Stage
 from engine.vision.parts import Boxes, Keypoints, OrientedBoxes
 from engine.vision.predictions import Prediction
 from engine.vision.stages.conventions import with_cropping
-from engine.vision.stages.crops import cut, region_of
+from engine.vision.stages.crops import cut_out, region_of
 from engine.vision.stages.mapping import record_in_image
 from tests.engine.vision.making import model_of
 
@@ -30,7 +30,7 @@ def crop_of(image, box, cropping, corners=None, keypoints=None):
         parts.append(Keypoints(np.array([[(x, y, 1) for x, y in keypoints]], float)))
     prediction = Prediction(tuple(parts))
     (finding,) = prediction.select(Selection())
-    return cut(image, region_of(prediction, finding, cropping))
+    return cut_out(image, region_of(prediction, finding, cropping))
 
 
 def in_crop(frame, points):
