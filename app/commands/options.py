@@ -147,10 +147,10 @@ class ModelFlags:
     ] = None
     nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
     then: Annotated[
-        str | None, flag("Run this model on the crop of each detection, or none.", metavar="MODEL")
+        str | None, flag("Run this model on each detection's crop, or `none`.", metavar="MODEL")
     ] = None
     tile: Annotated[
-        str | None, flag("Also run overlapping tiles of so many pixels, or none.", metavar="WxH")
+        str | None, flag("Also run overlapping tiles of this size, or `none`.", metavar="WxH")
     ] = None
     tile_overlap: Annotated[
         float | None, flag("How much of a tile overlaps. Default: 0.2.", metavar="FRACTION")

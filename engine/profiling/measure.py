@@ -57,14 +57,14 @@ def profile(
     """Measure a network on an image, a tensor file, an array or, by default, seeded noise.
 
     Without `runs`, it makes as many runs as take about `seconds`, up to 200. `sustained` runs for
-    that many seconds, and records how the latency develops. `baseline` also times the model
-    without OpenCL. `limits` measures the device's peaks, in a few seconds, unless they are known.
+    that many seconds, and records how the latency develops. `baseline` also times the model without
+    OpenCL. `limits` measures the device's peaks, in a few seconds, unless they are known.
 
-    Of a pipeline, each stage is measured, and the whole with several numbers of objects. Its
+    For a pipeline, it measures each stage, and then all stages with several numbers of objects. Its
     latency is that for `objects`, or else for the objects in the image, or else for one.
     """
     if objects is not None and not (network.model.then and 0 <= objects <= MAX_OBJECTS):
-        raise InputError(f"A number of objects is for a second stage, and at most {MAX_OBJECTS:,}.")
+        raise InputError(f"A number of objects needs a second stage, and is 0 to {MAX_OBJECTS:,}.")
     if runs is not None and not 1 <= runs <= MAX_RUNS:
         raise InputError(f"The number of runs must be between 1 and {MAX_RUNS:,}, not {runs:,}.")
     if sustained is not None and (runs or not 0 < sustained <= MAX_SECONDS):
@@ -176,7 +176,7 @@ def _time_runs(
 
 
 def _joining(network: Network, arrays: Sequence[Array], runs: int) -> tuple[int, int, float] | None:
-    """Return the number of launches apart and joined, and the milliseconds that joining saves."""
+    """Return the launch counts without and with persistent kernels, and the time saved in ms."""
     executor = network.parts[0]
     if not executor.persistent:
         return None

@@ -29,9 +29,9 @@ _COUNTS = (0, 1, 2, 5, 10, 20)
 _USUAL_MAX_RUNS = 100
 _NOISE_SIZE = 640, 480
 _MADE_UP_HEIGHT = 0.25
-"""A made-up object is this fraction of the image's height."""
+"""The height of a synthetic detection, as a fraction of the image's height."""
 _MADE_UP_TILT = 0.2
-"""It is turned by this many radians, since an aligned crop costs more than an upright one."""
+"""Its rotation in radians. An aligned crop costs more than an upright one, and should be timed."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class Load:
 
     objects: Count
     total_ms: Positive
-    """From the decoded image to the last stage's results."""
+    """The time from the decoded image to the last stage's results."""
     first_ms: Amount
-    """The part of it in the first network."""
+    """The time in the first network."""
     then_ms: Amount
-    """The part of it in the later networks."""
+    """The time in the later networks."""
     margin: Amount = 0.0
     """The fraction by which `total_ms` could differ in another measurement."""
 
@@ -64,7 +64,7 @@ class PipelineTimes:
     is_found: bool
     """Whether that is the number which the first stage finds in the input."""
     has_real_crops: bool
-    """Whether the input's own detections were cropped, again and again. Otherwise made-up ones."""
+    """Whether the crops are the input's own detections, repeated as needed, and not synthetic."""
 
     def __post_init__(self) -> None:
         if self.objects not in (load.objects for load in self.loads):
@@ -124,7 +124,7 @@ def time_pipeline(
     )
     loads = []
     for count, timed in zip(counts, times, strict=True):
-        counted = [run for run in runs[count] if run[0] in timed.run_ms]  # No warm-up counts.
+        counted = [run for run in runs[count] if run[0] in timed.run_ms]  # This skips warm-ups.
         total_ms, first_ms, then_ms = map(median, zip(*counted, strict=True))
         loads.append(Load(count, total_ms, first_ms, then_ms, relative_margin(timed.run_ms)))
     return PipelineTimes(tuple(loads), objects, is_found, scene.is_real)
@@ -158,7 +158,7 @@ class _Scene:
         return cls(any_class, first_stage, result, prediction.select(Selection()), is_real=False)
 
     def run(self, objects: int) -> tuple[float, float, float]:
-        """Return the milliseconds for one image: in all, in the first network, in the others."""
+        """Return one image's total time, its first network's time and the later networks' time."""
         model = self.network.model
         batch = self.network.options.batch
         assert self.result.sample and self.result.sample.image is not None

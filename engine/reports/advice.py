@@ -167,7 +167,7 @@ def _host_costs(profile: Profile) -> Iterator[str]:
 
 
 def _reason(profile: Profile, change: Change) -> str:
-    """Say what in the measurement speaks for a change. Return "" if it would hardly help."""
+    """Say which part of the measurement justifies a change. Return "" if it would hardly help."""
     overhead = 1 - profile.kernels_ms / profile.stages.profiled_ms
     kernels_dominate = overhead < _MAIN_COST_FRACTION
     if change.fuse:

@@ -1,4 +1,4 @@
-"""Check reports against limits on accuracy and latency, so that a script can pass or fail on them."""
+"""Check reports against limits on accuracy and latency, so that a script can pass or fail."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

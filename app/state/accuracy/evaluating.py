@@ -80,9 +80,9 @@ class Read(Request):
 
 @dataclass(eq=False)
 class Step(Request):
-    """Evaluates for a moment, and is sent again until it is done, so that clicks get in between.
+    """Runs a short slice of an evaluation, so that other requests are served between slices.
 
-    It answers with the fraction that is done, and at last with the evaluation.
+    It is sent again and again. It returns the fraction that is done, and finally the evaluation.
     """
 
     loaded: LoadedVariant
@@ -159,7 +159,7 @@ class Evaluating(QObject):
         """Whether an evaluation starts as soon as there are a data set and a variant."""
         self._asked = Read(Path(), None)
         self._open = self._asked
-        """The request whose subsets are on offer."""
+        """The request that read the open data set."""
         self.reading = Channel(workers.files)
         self.trying = active.channel()
         self._stepping = active.channel(quiet=True)

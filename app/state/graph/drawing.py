@@ -78,7 +78,7 @@ class Drawing(QObject):
         self._is_draft = False
         """Whether the diagram is of the editor's layers, which are always unfolded at first."""
         self._is_outdated = False
-        """Whether a diagram of another subject is on its way."""
+        """Whether another network is being laid out to replace this diagram."""
         self.laying_out = workers.image_channel()
         self.laying_out.answered.connect(self._on_laid_out)
         models.refused.connect(self._on_refusal)

@@ -15,7 +15,7 @@ from engine.tables import Column, Table
 COLUMNS = Column("Truth"), Column("Predicted"), Column("Count", ",d")
 MAX_MISTAKES = 500
 MAX_CLASSES = 10
-"""Of more classes than this, the matrix has only those that are confused most."""
+"""If there are more classes than this, the matrix shows only those that are confused most."""
 
 
 class ConfusionView(ScorePanel):

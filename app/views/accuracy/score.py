@@ -115,7 +115,10 @@ class ScoreView(ScorePanel):
         self.sweep.addLine(x=self._best, pen=pg.mkPen(GREY, dash=[4, 4]))
 
     def _store(self) -> None:
-        """Give each class its best threshold, and save them. A model without a definition asks."""
+        """Give each class its best threshold, and save them.
+
+        If the model has no definition, ask for a file.
+        """
         session = self.session
         model = session.models.model
         score = self.state.score

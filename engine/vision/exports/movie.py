@@ -40,7 +40,7 @@ _MPEG4_OPTIONS = {"qmax": "4"}
 _FPS_DENOMINATOR = 1001
 """Rates such as NTSC's 30000/1001 stay exact."""
 _BT601 = 6
-"""FFmpeg's number for the matrix with which it converts RGB. Untagged, players would guess."""
+"""FFmpeg's number for the BT.601 colour matrix. Without this tag, players would guess one."""
 
 
 class Movie:
