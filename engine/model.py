@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from engine.anchors import AnchorScheme, Background
-from engine.errors import InputError
+from engine.errors import InputError, ModelError
 from engine.graph import Graph, ops, show
+from engine.graph.passes.pixels import snapped_to_quantiser
 from engine.origins import (
     Clue,
     Note,
@@ -439,6 +441,18 @@ class Model:
     def states(self, setting: Setting) -> bool:
         """Return whether the user or one of the model's files gave the setting."""
         return setting in self.origins and self.origins[setting].source in ("user", "file")
+
+    @cached_property
+    def gain_and_bias(self) -> tuple[ops.Array, ops.Array]:
+        """The factors and then the addends that normalise a byte, for all channels or for each."""
+        settings = self.preprocessing
+        if len({1, *map(len, (settings.scale, settings.mean, settings.std))}) > 2:
+            raise ModelError("Scale, mean and std take one number, or one for each channel.")
+        gain, bias = (
+            np.divide(settings.scale, settings.std),
+            -np.divide(settings.mean, settings.std),
+        )
+        return snapped_to_quantiser(self.graph, gain, bias)
 
     @property
     def can_share_a_run(self) -> bool:

@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from engine.devices import Device
 from engine.errors import InputError
 from engine.graph import Graph
@@ -88,9 +86,7 @@ def whole_graph(model: Model, options: Options) -> Graph:
     graph = with_batch(model.graph, options.batch)
     if not options.pixels:
         return graph
-    settings = model.preprocessing
-    scale, mean, std = map(np.array, (settings.scale, settings.mean, settings.std))
-    return with_pixel_input(graph, scale, mean, std, settings.channels_last)
+    return with_pixel_input(graph, *model.gain_and_bias, model.preprocessing.channels_last)
 
 
 def plan_graph(

@@ -105,14 +105,15 @@ static unsigned char *fitted_on_host(Image image, Fit fit) {
 {% else %}
 /* Runs the network on an image. The device cannot write this network's input, so the host does. */
 static int run_image(model_network *network, Image image, Fit fit, float *const *outputs) {
-    static const float gain[] = { {% for n in range(shape[2]) %}{{ (fit.scale[n % fit.scale | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
-    static const float bias[] = { {% for n in range(shape[2]) %}{{ (fit.mean[n % fit.mean | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
+{% for name, values in (("gain", model.gain_and_bias[0]), ("bias", model.gain_and_bias[1])) %}
+    static const float {{ name }}[] = { {% for n in range(shape[2]) %}{{ values[n % values | length] | real }}, {% endfor %}};
+{% endfor %}
     unsigned char *pixels = fitted_on_host(image, fit);
     float *input = pixels ? (float *)malloc(MODEL_INPUT_0_SIZE * sizeof *input) : NULL;
     const float *const inputs[] = { input };
     for (int at = 0; input && at < WIDTH * HEIGHT; at++)
         for (int channel = 0; channel < CHANNELS; channel++)
-            input[{{ "at * CHANNELS + channel" if fit.channels_last else "channel * WIDTH * HEIGHT + at" }}] = pixels[at * CHANNELS + channel] * gain[channel] - bias[channel];
+            input[{{ "at * CHANNELS + channel" if fit.channels_last else "channel * WIDTH * HEIGHT + at" }}] = pixels[at * CHANNELS + channel] * gain[channel] + bias[channel];
     const int result = input ? model_run(network, inputs, outputs) : model_refuse(network, "There is too little memory.");
     free(input);
     free(pixels);

@@ -139,15 +139,14 @@ def resized_size(image_size: Pair, model: Model) -> Pair:
 def normalise(pixels: Array, model: Model) -> Array:
     """Convert pixels from `fit_image` to a float32 tensor in the model's layout, with batch 1."""
     settings = model.preprocessing
-    gain = np.divide(settings.scale, settings.std).astype(np.float32)
-    bias = np.divide(settings.mean, settings.std).astype(np.float32)
+    gain, bias = (values.astype(np.float32) for values in model.gain_and_bias)
     if not settings.channels_last:
         pixels = pixels.transpose(2, 0, 1)
         gain = gain[:, None, None]
         bias = bias[:, None, None]
     tensor = pixels.astype(np.float32, order="C")
     tensor *= gain
-    tensor -= bias
+    tensor += bias
     # An input of three axes has either no axis for its channels or none for the batch.
     return tensor if len(model.graph.input_shape) == 3 else tensor[None]
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import engine
 from engine.graph import ops
-from engine.model import Head
+from engine.model import Head, Preprocessing
 from engine.planning.plan import Options
 from engine.reports.conclusions import findings
 from engine.runtime import batch_for_throughput, run_samples
@@ -172,3 +172,18 @@ def test_a_profile_names_the_stage_that_limits_the_rate(detector, tmp_path):
     assert stages.limited_by in ("decoding", "preprocessing", "network", "postprocessing")
     slow = replace(profile, stages=replace(stages, images_per_s=250, limited_by="decoding"))
     assert "rate is 250 images/s, limited by decoding the files." in " ".join(findings(slow))
+
+
+@pytest.mark.parametrize("zero", [127, 128])
+@pytest.mark.parametrize("pixels", [False, True])
+def test_bytes_halfway_between_a_quantisers_steps_reach_it_unchanged(device, zero, pixels):
+    net = Net(1, 3, 16, 16)
+    step = np.float32([2 / 255])
+    y = net(ops.Quantize(step, np.array([zero]), 0, 255))
+    signed = Preprocessing(scale=(1.0,), mean=(127.5,), std=(127.5,))
+    model = replace(net.model(net.unary("neg", y)), preprocessing=signed)
+    image = np.arange(256, dtype=np.uint8).reshape(16, 16, 1).repeat(3, axis=2)
+    with engine.compile(model, device, pixels=pixels) as network:
+        (result,) = run_samples(network, frames.samples_of(model, [image]))
+    (values,) = result.outputs.values()
+    assert np.array_equal(np.rint(zero - values[0] / step), image.transpose(2, 0, 1))
