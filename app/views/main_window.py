@@ -104,8 +104,7 @@ class MainWindow(QMainWindow):
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
         self._show_title()
-        # The stack hands the focus on to the canvas when there is an image.
-        self.image.currentWidget().setFocus()
+        self.image.placeholder.setFocus()  # Qt hands it on to the canvas when there is an image.
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if field := self.focusWidget():

@@ -292,6 +292,7 @@ class Panel(QStackedWidget):
         empty = holder(column(None, glyph, self.title, self.hint, self._offer, None, margin=12))
         empty.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.addWidget(empty)
+        self.placeholder = empty
 
     @property
     def empty(self) -> bool:
