@@ -1,7 +1,7 @@
 """Regenerate docs/images from the built-in example: `python -m docs.screenshots [NAME ...]`.
 
-It drives the real window, off screen and at double density, and shows only generated images.
-Run it on an idle machine, or the pictures will warn of unsteady times.
+It drives the real window, off screen and at double density, and shows only generated images. Run it
+on an idle machine, or the screenshots will warn of unsteady times.
 """
 
 import os

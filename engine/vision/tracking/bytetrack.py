@@ -2,6 +2,8 @@
 
 Confident boxes are matched first. Boxes with low scores, such as those of half-hidden objects, then
 keep the remaining tracks alive, but never start one.
+
+It is built on `lap`, because the `trackers` library would bring SciPy and a second OpenCV.
 """
 
 import numpy as np
