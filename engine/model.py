@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from engine.anchors import AnchorScheme, Background
 from engine.errors import InputError, ModelError
 from engine.graph import Graph, ops, show
 from engine.graph.passes.pixels import snapped_to_quantiser
+from engine.input_settings import FurtherInput, Preprocessing
 from engine.origins import (
     Clue,
     Note,
@@ -21,189 +21,15 @@ from engine.origins import (
     input_size_notes,
     preprocessing_notes,
 )
+from engine.output_settings import Head
 from engine.wording import listed
 
-ResizeMode = Literal[
-    "stretch", "letterbox", "letterbox-corner", "fit-height", "crop", "stretch-crop"
-]
 Precision = Literal["fp32", "fp16", "fp16-fast", "tf32", "bf16"]
-Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
-Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
-Channels = Literal["rgb", "bgr", "gray"]
-HeadKind = Literal[
-    "classify",
-    "yolov1",
-    "darknet",
-    "anchors",
-    "yolov5",
-    "yolov8",
-    "yolox",
-    "boxes",
-    "boxes-scores",
-    "ssd",
-    "detections",
-    "detr",
-    "segment",
-    "pose",
-    "landmarks",
-    "centroids",
-    "obb",
-    "text-boxes",
-    "text",
-    "embedding",
-    "values",
-    "semantic",
-    "depth",
-    "picture",
-    "raw",
-]
-BoxUnits = Literal["pixels", "shares"]
-BoxFormat = Literal["corners", "corners-yx", "centres"]
-Arrangement = Literal["rows", "columns"]
-Score = Literal["product", "objectness", "softmax", "sigmoid"]
-Suppression = Literal["iou", "diou", "none"]
-CellLayout = Literal["classes-first", "boxes-first", "darknet"]
 Alignment = Literal["none", "corners", "keypoints"]
-Role = Literal["image", "tensor", "size", "scale", "constant"]
-"""What fills a further input: a file, the image's size or resize factors, or a number."""
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 USUAL_TILE_OVERLAP = 0.2
 MAX_TILE_OVERLAP = 0.75
 MIN_TILE = 16
 """The smallest width or height of a tile, in pixels."""
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """How an image becomes the input. A pixel of 0 to 255 becomes (pixel x scale - mean) / std.
-
-    `scale`, `mean` and `std` hold one number, or one for each channel in the model's order.
-    """
-
-    resize: ResizeMode = "stretch"
-    filter: Filter = "bilinear"
-    channels: Channels = "rgb"
-    scale: tuple[float, ...] = (1 / 255,)
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[float, ...] = (1.0,)
-    crop: float = 1.0
-    """The fraction of the shorter edge that `crop` keeps, or of both edges for `stretch-crop`."""
-    fill: int | Literal["mean"] = 114
-    """The grey level of a letterbox's bars, or "mean" for the colour that is normalised to 0."""
-    white_level: float | None = None
-    """The value of white in an image of more than 8 bits. None infers it from the values."""
-    channels_last: bool = False
-    """Whether the model's own input layout is NHWC."""
-
-    def fill_colour(self, channels: int) -> list[int]:
-        """Return the bytes of a letterbox's bars, in the model's channel order."""
-        if self.fill != "mean":
-            return [self.fill] * channels
-        levels = np.broadcast_to(np.divide(self.mean, self.scale), channels)
-        return levels.clip(0, 255).round().astype(int).tolist()
-
-    def describe(self) -> dict[Setting, str]:
-        """Return the resize mode, the channel order and the normalisation in a few words each."""
-        if self.mean == IMAGENET_MEAN:
-            normalisation = "ImageNet's mean and std"
-        elif len(self.mean) == len(self.std) == 1:
-            black = -self.mean[0] / self.std[0] + 0.0  # Adding zero drops the sign of -0.0.
-            white = black + 255 * max(self.scale) / self.std[0]
-            normalisation = f"{black:.3g} to {white:.3g}"
-        else:
-            mean = ", ".join(f"{value:g}" for value in self.mean)
-            std = ", ".join(f"{value:g}" for value in self.std)
-            normalisation = f"mean {mean} and std {std}"
-        return {
-            "resize": self.resize,
-            "channels": self.channels.upper(),
-            "normalisation": normalisation,
-        }
-
-
-@dataclass(frozen=True)
-class FurtherInput:
-    """What a definition's `[inputs.NAME]` says of an input other than the first."""
-
-    role: Role | None = None
-    file: Path | None = None
-    """The image or tensor that it gets unless the user gives another, such as a template."""
-    value: float | None = None
-    """The number that fills a constant input."""
-    preprocessing: Mapping[str, Any] = field(default_factory=dict)
-    """The fields of `Preprocessing` in which it differs from the first input."""
-
-
-@dataclass(frozen=True)
-class Cells:
-    """How a YOLOv1 head's vector is laid out. The grid's size follows from its length."""
-
-    layout: CellLayout = "classes-first"
-    classes: int = 20
-    boxes: int = 2
-    squared: bool = False
-    """Whether widths and heights are stored as their square roots."""
-
-
-@dataclass(frozen=True)
-class Anchors:
-    """A Darknet `[yolo]` or `[region]` section: how to decode one undecoded NCHW output."""
-
-    sizes: tuple[tuple[float, float], ...]
-    """Width and height of each anchor, in input pixels."""
-    scale_xy: float = 1.0
-    new_coords: bool = False
-    softmax: bool = False
-    """Whether classes compete, as in `[region]`."""
-
-
-@dataclass(frozen=True)
-class BoxTable:
-    """The format of a detector's table of candidates. A None is inferred from the values."""
-
-    candidates: Arrangement | None = None
-    """Whether a candidate is a row or a column."""
-    box_units: BoxUnits | None = None
-    box_format: BoxFormat | None = None
-    decoded: bool | None = None
-    """Whether boxes are decoded. If not, each is an offset in its cell and a log of its size."""
-    score: Score | None = None
-    """How a box's score is computed.
-
-    With objectness, it is the product with the class's score, or the objectness alone. A DETR's
-    logits get a softmax whose last class is "no object", or a sigmoid each.
-    """
-    background: Background | None = None
-    """The class of a `boxes-scores` head that is the background, and never detected."""
-
-
-@dataclass(frozen=True)
-class Head:
-    """How the outputs become a prediction."""
-
-    kind: HeadKind = "raw"
-    labels: tuple[str, ...] = ()
-    probabilities: bool | None = None
-    """Whether the outputs are probabilities rather than logits. None infers it from them."""
-    cells: Cells = Cells()
-    anchors: tuple[Anchors, ...] = ()
-    """The anchors of each output of a `darknet` head."""
-    table: BoxTable = BoxTable()
-    nms: Suppression | None = None
-    """How boxes suppress each other. None is `iou`, unless the network has done it already."""
-    nms_beta: float = 0.6
-    """The exponent of the distance between two boxes' centres in `diou` suppression."""
-    label_ids: tuple[str, ...] = ()
-    """Another name for each class, such as its WordNet id."""
-    classes: int | None = None
-    """The number of classes of an `ssd` head, which no output's shape shows."""
-    keypoints: tuple[int, ...] = ()
-    """The number of keypoints of a YOLO `pose` head, and of values (2 or 3) for each."""
-    family: str = ""
-    """The name of the family whose anchors an `anchors` head uses."""
-    scheme: AnchorScheme | None = None
-    """The anchors that a definition lists for an `anchors` head, instead of a family's."""
 
 
 @dataclass(frozen=True)

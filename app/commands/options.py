@@ -16,19 +16,14 @@ from app.parsing import parse_numbers, parse_size, parse_split, parse_tile
 from engine.anchors import Background
 from engine.devices import Board, Device, boards, discover, host_name, remember, select
 from engine.formats import Settings, model_suffixes
-from engine.model import (
+from engine.input_settings import Channels, Filter, Preset, ResizeMode
+from engine.model import Model, Precision, RunSettings
+from engine.output_settings import (
     Arrangement,
     BoxFormat,
     BoxUnits,
     CellLayout,
-    Channels,
-    Filter,
     HeadKind,
-    Model,
-    Precision,
-    Preset,
-    ResizeMode,
-    RunSettings,
     Score,
     Suppression,
 )

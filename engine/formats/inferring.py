@@ -8,8 +8,9 @@ from engine.formats.huggingface.configuration import hub_config, with_hub_settin
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting
 from engine.formats.settings import Settings, with_head
-from engine.model import HeadKind, Model
+from engine.model import Model
 from engine.origins import USER, Origin
+from engine.output_settings import HeadKind
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.conventions import with_usual_preprocessing
 from engine.vision.heads.guessing import guess_head

@@ -6,8 +6,9 @@ from dataclasses import replace
 from engine.formats import own_metadata
 from engine.formats.labels import alphabets
 from engine.formats.ultralytics import with_ultralytics_metadata
-from engine.model import Head, Model
+from engine.model import Model
 from engine.origins import FILE, Clue, Origin
+from engine.output_settings import Head
 from engine.vision.heads import misfits
 from engine.vision.preprocessing.evidence import quantised_input_clue
 from engine.vision.preprocessing.presets import PRESETS, with_clue

@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from engine.errors import ModelError
-from engine.model import MAX_TILE_OVERLAP, MIN_TILE, USUAL_TILE_OVERLAP, Head, Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import MAX_TILE_OVERLAP, MIN_TILE, USUAL_TILE_OVERLAP, Model
 from engine.origins import DEFAULT, FILE, Origin, Setting
+from engine.output_settings import Head
 from engine.vision.heads.conventions import usual_selection
 
 KEY = "layerscope"

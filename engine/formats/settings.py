@@ -9,26 +9,20 @@ import numpy as np
 from engine.anchors import AnchorScheme, Background
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting, refuse
-from engine.model import (
-    MAX_TILE_OVERLAP,
-    MIN_TILE,
+from engine.input_settings import Channels, Filter, Preprocessing, Preset, ResizeMode
+from engine.model import MAX_TILE_OVERLAP, MIN_TILE, Model
+from engine.origins import USER, Origin, origins_of
+from engine.output_settings import (
     Arrangement,
     BoxFormat,
     BoxTable,
     BoxUnits,
     CellLayout,
     Cells,
-    Channels,
-    Filter,
     HeadKind,
-    Model,
-    Preprocessing,
-    Preset,
-    ResizeMode,
     Score,
     Suppression,
 )
-from engine.origins import USER, Origin, origins_of
 from engine.vision import heads
 from engine.vision.heads.base import Context
 from engine.vision.heads.classify import ends_in_probabilities

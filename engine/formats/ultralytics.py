@@ -8,8 +8,10 @@ from typing import Any
 
 from engine.graph import ops
 from engine.graph.ops import Size
-from engine.model import BoxTable, Head, HeadKind, Model, Preprocessing, Suppression
+from engine.input_settings import Preprocessing
+from engine.model import Model
 from engine.origins import FILE, Clue
+from engine.output_settings import BoxTable, Head, HeadKind, Suppression
 from engine.vision.heads import misfits
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.geometry import is_pyramid

@@ -9,7 +9,8 @@ from engine.checking.scoring import score_network
 from engine.errors import InputError, ModelError
 from engine.figures import KeyFigure
 from engine.formats.settings import adjust
-from engine.model import Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.tables import Cell, Column, Table

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.model import Head, Model, Selection
+from engine.model import Model, Selection
+from engine.output_settings import Head
 from engine.progress import silent
 from engine.vision.datasets.dataset import PLAIN, Item
 from engine.vision.datasets.files import SYSTEM_FOLDERS, Tree, absolute, is_within

@@ -30,7 +30,7 @@ from app.widgets.basics import (
 from app.widgets.inline_table import InlineTable
 from app.widgets.layouts import column, frame, row
 from engine.graph import show
-from engine.model import HeadKind
+from engine.output_settings import HeadKind
 from engine.tables import MFLOP, PARAMETERS, SHAPE, Column, Table
 from engine.wording import counted, quantity
 

@@ -20,7 +20,9 @@ from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, holder, row, scrolling
 from engine.errors import InputError
 from engine.graph import show
-from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
+from engine.input_settings import Channels, Filter, ResizeMode
+from engine.model import Model
+from engine.output_settings import CellLayout
 from engine.vision import PRESETS, as_rgb, fitting_heads
 
 _FORMULA = (

@@ -15,8 +15,10 @@ from engine.formats.weights.slots import Slots
 from engine.graph import Graph
 from engine.graph.listing import INPUT, Lister, Listing
 from engine.graph.ops import Size
-from engine.model import Files, Head, Model, Preprocessing, ResizeMode, Suppression
+from engine.input_settings import Preprocessing, ResizeMode
+from engine.model import Files, Model
 from engine.origins import FILE
+from engine.output_settings import Head, Suppression
 
 _IMAGENET_ORDER = (
     "Darknet numbers the ImageNet classes in its own order. "

@@ -2,7 +2,7 @@
 
 from engine.formats.darknet.net import Net
 from engine.graph import ops
-from engine.model import Anchors, Cells
+from engine.output_settings import Anchors, Cells
 
 
 def yolo(net: Net) -> None:

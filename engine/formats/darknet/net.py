@@ -6,7 +6,7 @@ from engine.formats.darknet.cfg import Section
 from engine.formats.weights.slots import Slots
 from engine.graph import GraphBuilder
 from engine.graph.ops import Array, BatchNorm, Binary, Op, Reshape, Shape, Unary, show
-from engine.model import Anchors, Cells
+from engine.output_settings import Anchors, Cells
 
 ACTIVATIONS = {
     "linear": None,

@@ -13,7 +13,9 @@ from engine.formats.settings import Settings
 from engine.formats.weights.slots import Slots
 from engine.graph import GraphBuilder
 from engine.graph.ops import Size
-from engine.model import FurtherInput, Head, Model, Preprocessing
+from engine.input_settings import FurtherInput, Preprocessing
+from engine.model import Model
+from engine.output_settings import Head
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.preprocessing.fitting import check_preprocessing
 from engine.vision.preprocessing.roles import for_input, roles

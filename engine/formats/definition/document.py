@@ -28,19 +28,15 @@ from engine.formats.identify import read_text
 from engine.formats.problems import refuse
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.graph.graph import MAX_LAYERS
-from engine.model import (
+from engine.input_settings import Channels, Filter, ResizeMode, Role
+from engine.model import Precision, Selection
+from engine.output_settings import (
     Arrangement,
     BoxFormat,
     BoxUnits,
     CellLayout,
-    Channels,
-    Filter,
     HeadKind,
-    Precision,
-    ResizeMode,
-    Role,
     Score,
-    Selection,
     Suppression,
 )
 from engine.wording import suggest

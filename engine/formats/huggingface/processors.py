@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from engine.graph.ops import Size
-from engine.model import IMAGENET_MEAN, IMAGENET_STD
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD
 from engine.vision.preprocessing.presets import PRESETS
 
 Config = dict[str, Any]

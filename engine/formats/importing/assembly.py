@@ -15,7 +15,8 @@ from engine.graph import Graph, GraphBuilder, ops, with_size
 from engine.graph.ops import Size
 from engine.graph.passes.placement import with_host_layers
 from engine.graph.passes.quantised import simplified
-from engine.model import Files, Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import Files, Model
 from engine.origins import DEFAULT
 from engine.progress import Progress
 

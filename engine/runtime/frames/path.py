@@ -9,7 +9,8 @@ from typing import NamedTuple
 from engine.devices import is_device_array
 from engine.errors import DeviceError
 from engine.graph.ops import Array
-from engine.model import Head, Model
+from engine.model import Model
+from engine.output_settings import Head
 from engine.planning.plan import Plan
 from engine.runtime.executor import Executor
 from engine.runtime.frames.gathering import Gathering, Unsuited

@@ -8,8 +8,9 @@ from engine import devices
 from engine.devices.interface import Call, Commands, Transfer
 from engine.errors import DeviceError
 from engine.graph.ops import Array
+from engine.input_settings import Preprocessing
 from engine.kernels import frames
-from engine.model import Model, Preprocessing
+from engine.model import Model
 from engine.planning.binding import buffer_of
 from engine.planning.plan import Plan
 from engine.runtime.executor import Executor

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.errors import InputError
-from engine.model import Head
+from engine.output_settings import Head
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.known_labels import class_key
 from engine.wording import folded, listed

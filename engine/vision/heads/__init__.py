@@ -11,7 +11,8 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import Array, show
-from engine.model import Head, HeadKind, Model
+from engine.model import Model
+from engine.output_settings import Head, HeadKind
 from engine.vision.heads.base import Context, Decoder, Family, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.dense import DEPTH, FILTER, OUTPUT_IMAGE, SEMANTIC

@@ -13,15 +13,9 @@ import numpy as np
 from engine.anchors import AnchorScheme
 from engine.graph import Graph
 from engine.graph.ops import Array, Size
-from engine.model import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    Head,
-    Model,
-    Preprocessing,
-    Selection,
-    Suppression,
-)
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from engine.model import Model, Selection
+from engine.output_settings import Head, Suppression
 from engine.vision.heads.levels import Decoding
 from engine.vision.parts import Boxes, Part
 from engine.vision.preprocessing.roles import roles

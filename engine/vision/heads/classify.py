@@ -9,7 +9,9 @@ import numpy as np
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Head, Model, Preprocessing
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from engine.model import Model
+from engine.output_settings import Head
 from engine.vision.heads.base import Context, Decoder, require, require_scores, sigmoid, softmax
 from engine.vision.parts import Classes, Part
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from engine.graph import ops
-from engine.model import Model, Preprocessing, Selection
+from engine.input_settings import Preprocessing
+from engine.model import Model, Selection
 from engine.origins import DEFAULT, Clue, Origin
 from engine.vision.heads import DECODERS, family_of
 from engine.vision.heads.base import Context, Misfit

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.graph import ops
 from engine.graph.ops import Array
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.base import (
     IMAGENET,
     Context,

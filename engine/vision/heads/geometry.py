@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.graph.ops import Array, Size
-from engine.model import BoxFormat, BoxTable
+from engine.output_settings import BoxFormat, BoxTable
 from engine.vision.heads.base import Shape, corners, require
 from engine.vision.heads.levels import Level
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.anchors import Coding, Sizes
 from engine.graph.ops import Array
-from engine.model import Suppression
+from engine.output_settings import Suppression
 
 
 class View(NamedTuple):

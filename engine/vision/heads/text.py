@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.base import (
     IMAGENET,
     Candidates,

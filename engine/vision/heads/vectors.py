@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from engine.graph.ops import Array
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from engine.vision.heads.base import Context, Decoder, Misfit, require
 from engine.vision.parts import Embedding, Part, Values
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
-from engine.model import Suppression
+from engine.output_settings import Suppression
 from engine.vision.display.figures import Figure, Outline, Point, rectangle
 from engine.vision.parts.base import (
     Finding,

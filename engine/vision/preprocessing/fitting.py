@@ -10,7 +10,8 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Pair, show
-from engine.model import Filter, Model, Preprocessing
+from engine.input_settings import Filter, Preprocessing
+from engine.model import Model
 from engine.vision.preprocessing.placement import Placement
 
 _PILLOW_FILTERS = ("bicubic", "bilinear-antialias")

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Model
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD
+from engine.model import Model
 from engine.origins import Clue, origins_of
 
 _CAFFE_MEAN = 103.939, 116.779, 123.68

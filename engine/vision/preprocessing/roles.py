@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from engine.graph.ops import Array, Shape, Size
-from engine.model import Channels, FurtherInput, Model, Role
+from engine.input_settings import Channels, FurtherInput, Role
+from engine.model import Model
 
 _IMAGE_CHANNELS = (1, 3)
 _MIN_IMAGE_SIDE = 8

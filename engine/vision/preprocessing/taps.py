@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Filter
+from engine.input_settings import Filter
 
 _PILLOW_BITS = 22
 _OPENCV_BITS = 11

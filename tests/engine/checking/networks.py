@@ -4,7 +4,8 @@ import numpy as np
 
 from engine.graph import GraphBuilder, ops
 from engine.kernels import sources
-from engine.model import Head, Model
+from engine.model import Model
+from engine.output_settings import Head
 
 
 def conv(random, channels, filters, size=3, gain=1.0):

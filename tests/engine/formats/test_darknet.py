@@ -8,7 +8,8 @@ import engine
 from engine.errors import ModelError
 from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
-from engine.model import Anchors, Cells, Selection
+from engine.model import Selection
+from engine.output_settings import Anchors, Cells
 from engine.vision.heads import decode
 from engine.vision.inputs.images import read_image
 from engine.vision.inputs.sources import find_sources

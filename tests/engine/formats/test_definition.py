@@ -10,7 +10,8 @@ from engine.errors import ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.formats.settings import adjust
 from engine.graph.reference import evaluate, relative_error
-from engine.model import Cells, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.output_settings import Cells
 from tests.engine.formats.darknet_files import write_cfg
 from tests.engine.formats.definitions import SMALL, write_definition, write_flat
 

@@ -8,7 +8,7 @@ import pytest
 import engine
 from engine.errors import ModelError
 from engine.formats import adjust
-from engine.model import IMAGENET_MEAN
+from engine.input_settings import IMAGENET_MEAN
 from engine.vision import Source, load_sample
 from tests.engine.formats.onnx import models
 from tests.engine.vision.making import save

@@ -10,7 +10,7 @@ import engine
 from engine.errors import ModelError
 from engine.formats.discovery.sorting import Sorted, sort_paths
 from engine.formats.settings import adjust
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.classify import CLASSIFY as CLASSIFY_HEAD
 from tests.engine.formats.darknet_files import write_cfg, write_weights
 from tests.engine.formats.definitions import write_definition, write_flat

@@ -9,7 +9,8 @@ import numpy as np
 import engine
 from engine.devices import to_device
 from engine.graph import ops
-from engine.model import Filter, Head, Preprocessing, ResizeMode
+from engine.input_settings import Filter, Preprocessing, ResizeMode
+from engine.output_settings import Head
 from engine.runtime import run_samples
 from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source

@@ -11,7 +11,8 @@ from PIL import Image
 
 import engine
 from engine.graph import ops
-from engine.model import Head, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.output_settings import Head
 from engine.planning.plan import Options
 from engine.reports.conclusions import findings
 from engine.runtime import batch_for_throughput, run_samples

@@ -12,7 +12,7 @@ from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.status import failed
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.planning import binding
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 import engine
 from engine.checking.scoring import Scoring
-from engine.model import Head
+from engine.output_settings import Head
 from engine.reports import decision, decision_table, read_report
 from engine.vision import Boxes, Result, Score, Source, read_dataset
 from engine.vision.datasets.dataset import Counts

@@ -5,7 +5,9 @@ from PIL import Image
 
 from engine.graph import GraphBuilder
 from engine.graph.ops import Expand, Reduce, Reshape
-from engine.model import Head, Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import Model
+from engine.output_settings import Head
 from engine.vision.inputs.sources import Source, kind_of
 from engine.vision.parts import Boxes, Classes
 from engine.vision.predictions import Prediction

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.model import Head, Selection
+from engine.model import Selection
+from engine.output_settings import Head
 from engine.vision.accuracy import FolderClasses, confusion
 from engine.vision.inputs.sources import Source, find_sources
 from engine.vision.metrics.classes import NOTHING

@@ -7,7 +7,8 @@ import pytest
 import engine
 from engine.anchors import AnchorScheme
 from engine.formats import adjust, write_onnx
-from engine.model import Head, Selection
+from engine.model import Selection
+from engine.output_settings import Head
 from engine.vision.heads import decode, predicted_parts
 from engine.vision.inputs.images import read_image
 from engine.vision.parts import Boxes, Keypoints, Masks

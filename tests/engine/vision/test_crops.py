@@ -9,7 +9,8 @@ from pycocotools.mask import decode, encode
 
 import engine
 from engine.errors import InputError
-from engine.model import Cropping, Head, Selection, Stage
+from engine.model import Cropping, Selection, Stage
+from engine.output_settings import Head
 from engine.vision.parts import Boxes, Keypoints, OrientedBoxes
 from engine.vision.predictions import Prediction
 from engine.vision.stages.conventions import with_cropping

@@ -10,7 +10,8 @@ import pytest
 
 from engine.colours import class_colour
 from engine.errors import Cancelled, InputError, OutputError, WouldReplace
-from engine.model import Files, Head, Selection
+from engine.model import Files, Selection
+from engine.output_settings import Head
 from engine.vision import exports, known_labels
 from engine.vision.exports import Job, TensorArchive
 from engine.vision.inputs.images import read_image

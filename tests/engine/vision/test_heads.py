@@ -10,7 +10,9 @@ from engine.errors import InputError
 from engine.graph import GraphBuilder
 from engine.graph.ops import Binary, Reduce, Reshape, Softmax, Unary
 from engine.graph.suppression import suppress
-from engine.model import Anchors, Cells, Head, Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import Model
+from engine.output_settings import Anchors, Cells, Head
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.inputs.samples import Sample

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import engine
-from engine.model import BoxTable, Head, Selection
+from engine.model import Selection
+from engine.output_settings import BoxTable, Head
 from engine.tolerances import SAME_ARITHMETIC
 from engine.vision.agreement import compare_answers
 from engine.vision.heads.guessing import guess_head

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from engine.errors import InputError
-from engine.model import Head, Selection
+from engine.model import Selection
+from engine.output_settings import Head
 from engine.vision.inputs.samples import estimate_count, load_sample, stream_samples
 from engine.vision.inputs.sources import Source, find_sources
 from engine.vision.inputs.video import Video

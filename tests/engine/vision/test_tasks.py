@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from pycocotools import mask
 
-from engine.model import BoxTable, Head, Preprocessing, Selection
+from engine.input_settings import Preprocessing
+from engine.model import Selection
+from engine.output_settings import BoxTable, Head
 from engine.tolerances import OTHER_VARIANT, SAME_ARITHMETIC
 from engine.vision import compare_answers
 from engine.vision.exports.drawing import annotated_image

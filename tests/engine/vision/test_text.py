@@ -5,7 +5,7 @@ import pytest
 
 import engine
 from engine.formats import adjust, write_onnx
-from engine.model import BoxTable, Head
+from engine.output_settings import BoxTable, Head
 from engine.vision.inputs.images import read_image
 from engine.vision.preprocessing.fitting import fit_image
 from tests.engine.formats.onnx.models import save

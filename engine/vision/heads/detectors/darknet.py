@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from engine.anchors import Coding
 from engine.graph.ops import Array, Size
-from engine.model import Anchors
+from engine.output_settings import Anchors
 from engine.vision.heads.base import Context, Decoder, require
 from engine.vision.heads.detectors.decoding import decoded_parts
 from engine.vision.heads.levels import Decoding, Level, View

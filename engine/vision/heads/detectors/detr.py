@@ -13,7 +13,8 @@ import numpy as np
 
 from engine.anchors import Coding
 from engine.graph.ops import Array
-from engine.model import BoxTable, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.output_settings import BoxTable
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     IMAGENET,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import HeadKind
+from engine.output_settings import HeadKind
 from engine.vision.heads.base import LETTERBOX, YOLO, Context, Decoder, Misfit, require
 from engine.vision.heads.detectors.tables import PARSERS, Prototypes, prototypes, table_size
 from engine.vision.heads.geometry import is_pyramid, strides

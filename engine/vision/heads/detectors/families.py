@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from engine.anchors import AnchorScheme, Sizes
 from engine.graph import ops
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from engine.input_settings import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from engine.vision.heads.base import Context, Family
 
 _UNIT = (1.0, 1.0)

@@ -19,7 +19,8 @@ from engine.anchors import Background, Coding
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.suppression import overlaps
-from engine.model import BoxTable, Preprocessing, Suppression
+from engine.input_settings import Preprocessing
+from engine.output_settings import BoxTable, Suppression
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     LETTERBOX,

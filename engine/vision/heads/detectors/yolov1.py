@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from engine.anchors import Coding
 from engine.graph.ops import Array
-from engine.model import Cells
+from engine.output_settings import Cells
 from engine.vision.heads.base import Context, Decoder, require
 from engine.vision.heads.detectors.decoding import decoded_parts
 from engine.vision.heads.levels import Decoding, Level, View

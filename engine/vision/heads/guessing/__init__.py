@@ -6,7 +6,8 @@ outputs stay raw, and a note names the heads that the user might choose.
 
 from engine.graph import ops
 from engine.graph.ops import show
-from engine.model import HeadKind, Model
+from engine.model import Model
+from engine.output_settings import HeadKind
 from engine.vision.heads import fitting_heads
 from engine.vision.heads.base import Context
 from engine.vision.heads.classify import score_outputs

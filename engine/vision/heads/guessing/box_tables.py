@@ -10,7 +10,8 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import show
-from engine.model import HeadKind, Model
+from engine.model import Model
+from engine.output_settings import HeadKind
 from engine.vision.heads import misfits
 from engine.vision.heads.base import Context, Misfit
 from engine.vision.heads.detectors.tables import PARSERS, ParsedTable, in_columns, table_size

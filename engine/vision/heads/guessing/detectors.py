@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import Array, show
-from engine.model import HeadKind
+from engine.output_settings import HeadKind
 from engine.vision.heads.base import MAX_SCORE, MIN_SCORE, Context, are_integers
 from engine.vision.heads.classify import holds_probabilities
 from engine.vision.heads.detectors import detr

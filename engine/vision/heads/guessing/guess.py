@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.model import HeadKind
+from engine.output_settings import HeadKind
 
 
 @dataclass(frozen=True)

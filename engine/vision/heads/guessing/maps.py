@@ -3,7 +3,8 @@
 import re
 
 from engine.graph import ops
-from engine.model import HeadKind, Model
+from engine.model import Model
+from engine.output_settings import HeadKind
 from engine.vision.heads.base import Context
 from engine.vision.heads.dense import map_layout
 from engine.vision.heads.evidence import last_layer

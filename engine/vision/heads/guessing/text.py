@@ -1,7 +1,8 @@
 """Recognise networks that find or read text."""
 
 from engine.graph import ops
-from engine.model import HeadKind, Model
+from engine.model import Model
+from engine.output_settings import HeadKind
 from engine.vision.heads.base import Context
 from engine.vision.heads.classify import holds_probabilities
 from engine.vision.heads.dense import map_layout

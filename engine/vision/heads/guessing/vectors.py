@@ -4,7 +4,7 @@ import math
 import re
 
 from engine.graph import Node, ops
-from engine.model import HeadKind
+from engine.output_settings import HeadKind
 from engine.vision.heads.base import Context
 from engine.vision.heads.guessing.classifiers import (
     has_embedding_width,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.base import (
     Candidates,
     Context,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.base import Context, Decoder, Family, require, sigmoid
 from engine.vision.heads.classify import holds_probabilities
 from engine.vision.parts import Landmarks, Part

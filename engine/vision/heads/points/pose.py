@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Preprocessing
+from engine.input_settings import Preprocessing
 from engine.vision.heads.base import (
     IMAGENET,
     LETTERBOX,

@@ -9,7 +9,9 @@ from engine.errors import ModelError, OutputError
 from engine.formats.onnx import read_onnx, write_onnx
 from engine.graph import GraphBuilder, ops
 from engine.graph.ops.elementwise import BINARY, UNARY
-from engine.model import Anchors, Head, Model, Preprocessing
+from engine.input_settings import Preprocessing
+from engine.model import Model
+from engine.output_settings import Anchors, Head
 from tests.engine.formats.onnx.models import assert_matches_onnx_runtime
 
 SHAPE = (1, 4, 5, 6)
