@@ -1,4 +1,4 @@
-"""Add to a score the reasons why it is not higher."""
+"""Add an error analysis to a score: its mistakes, slices, thresholds and suspect labels."""
 
 import os
 from collections import Counter
@@ -23,7 +23,7 @@ def analysed(scored: Scored, model: Model) -> Scored:
     diagnosis = scored.scorer.diagnose(scored.tally)
     if scored.typical:  # A pipeline's score is a product, to which no stage's threshold applies.
         diagnosis = replace(diagnosis, thresholds=(), thresholds_f1=None)
-    # Wrong answers are ranked by their scores, and after them what was missed by its size.
+    # Wrong answers come first, ordered by score. Missed objects follow, ordered by size.
     mistakes = sorted(diagnosis.mistakes, key=lambda each: (not each.predicted, -each.severity))
     slices = {}
     for each, images in find_slices(diagnosis, scored.traits, score.metrics).items():

@@ -1,4 +1,4 @@
-"""Heat maps of what drove an answer, also for a model with tiles or a next stage."""
+"""Explain a prediction with a heat map, also for a model with tiles or a next stage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -160,7 +160,7 @@ def _next_stage_names_objects(model: Model) -> bool:
 def _of_next_stage(
     network: Network, view: _View, finding: Finding, progress: Progress
 ) -> HeatMap | None:
-    """Explain the next stage's answer at a finding's place. Return None if it gives none there."""
+    """Explain the next stage's answer for a finding's box. Return None if there is none."""
     model = network.model
     plain = view.result
     assert network.then and plain.prediction
@@ -208,7 +208,7 @@ def _best_detection_at(result: Result, finding: Finding) -> Finding | None:
 
 
 def _overlap(box: Box | None, wanted: Box | None) -> float:
-    """Return the IoU of two boxes. A finding without a box is at every place."""
+    """Return the IoU of two boxes. A finding without a box overlaps everything."""
     if not (box and wanted):
         return 1.0
     return float(np.nan_to_num(overlaps(np.array(box), np.array(wanted))))

@@ -23,7 +23,7 @@ from engine.vision.preprocessing.fitting import FittedImage
 from engine.vision.results import Result
 
 _GRIDS = 4, 8, 16
-"""The cells along each axis, from coarse to fine. A window is two cells wide, about its cell."""
+"""The cells along each axis, from coarse to fine. A window is a centred square of two cells."""
 _REFINED_CELLS = 32
 """Only this many cells of the finest grid are tried."""
 PASSES = 1 + _GRIDS[0] ** 2 + _GRIDS[1] ** 2 + _REFINED_CELLS
@@ -55,7 +55,7 @@ class Occlusion:
         if finding and plain.prediction:
             evidence = plain.prediction.evidence(finding, plain.prediction)
         self.finding = None if evidence is None else finding
-        """Without one, the evidence is how closely the outputs keep their values."""
+        """The finding to explain. With None, the change in the raw outputs is measured."""
         self._baseline = self._evidence(plain)
 
         whole = np.array([0, 0, *placement.image_size], float)

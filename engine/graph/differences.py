@@ -14,7 +14,8 @@ import numpy as np
 from engine.graph.listing import Listed, Listing
 from engine.graph.ops import Array, show
 
-# What two layers gain as a pair by each thing that they share. The type counts for more than the
+# The score that a pair of layers gets for each property that they share. The type counts for more
+# than the
 # shape, so that a model still matches itself at another input size.
 _SAME_KIND = 8
 _SAME_SHAPE = 3

@@ -15,7 +15,7 @@ from engine.graph.listing import INPUT, Listing
 from engine.profiling.blocks import Group, Tree, block_of, links
 
 MAX_BOXES = 11
-"""No block has more children than this. So many boxes of one line are readable at 1280x720."""
+"""No block has more children than this. That many one-line boxes are readable at 1280x720."""
 _BOXES_IN_EVEN_STAGE = 6
 _MAX_NAME_LETTERS = 24
 _LARGE_FRACTION = 1 / 3

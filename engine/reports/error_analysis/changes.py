@@ -40,9 +40,9 @@ class ScoreChanges:
     before: Score
     after: Score
     classes: list[ClassChange]
-    """The greatest loss comes first."""
+    """The change of each class, the greatest loss first."""
     images: list[ImageChange] | None
-    """Those that changed, the greatest loss first. None if a score lacks its images' mistakes."""
+    """The images that changed, the greatest loss first, or None if a score has no analysis."""
 
     @property
     def lost(self) -> list[ImageChange]:

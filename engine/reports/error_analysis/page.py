@@ -68,7 +68,7 @@ def explained_mistakes(
         with suppress(InputError):  # The file may have gone since it was scored.
             image = read_image(mistake.path, network.model.preprocessing.white_level)
             found = heat_map(network, Source(mistake.path), image, mistake.finding, progress)
-            caption = f"{mistake.path.name}, {mistake.kind}. {found.caption}: bright parts most."
+            caption = f"{mistake.path.name}, {mistake.kind}. {found.caption} (brighter is more)."
             explained.append((caption, jpeg_text(annotate(image, found.figures()))))
     return explained
 

@@ -33,7 +33,7 @@ class MatchedImage:
     truths: Array
     """Rows as in `Item.rows`, but in pixels and with the model's class numbers."""
     truth_forms: tuple[Any, ...]
-    """Each true object as the measure compares it, such as a mask."""
+    """Each true object in the form that the measure compares, such as a mask."""
     areas: Array
     """The area of each true object, as its annotation states it or else that of its box."""
     finders: Array
@@ -43,7 +43,7 @@ class MatchedImage:
     boxes: Array
     """The boxes of the detections that score above `LEAST_SHOWN`."""
     forms: tuple[Any, ...]
-    """The same detections as the measure compares them."""
+    """Those detections in the form that the measure compares, such as masks."""
     partners: Array
     """For the same detections, the row of `truths` that each hits at an IoU of 0.5, or -1."""
     nearest: Array

@@ -27,7 +27,7 @@ class Slice:
     others: float
     """The same metric for everything outside the slice."""
     p_value: float
-    """The probability of so low a value by chance, corrected for the number of slices."""
+    """The probability of a value this low by chance, corrected for the number of slices."""
     is_worse: bool
     """Whether it is worse than the rest beyond chance."""
     map50_95: float | None = None
@@ -55,7 +55,7 @@ class Suspect:
     image: str
     kind: str
     label: str
-    """It is empty if the model finds an object that has no label."""
+    """The labelled class. It is empty if the model finds an object that has no label."""
     predicted: str
     score: float
     box: tuple[float, float, float, float] | None = None

@@ -27,7 +27,7 @@ from engine.vision.parts import Box, Finding
 KINDS = MISSED, FALSE_ALARM, WRONG_CLASS, POORLY_PLACED, DUPLICATE
 _MATCH_IOU = coco.IOU_THRESHOLDS[0]
 _NEAR_IOU = 0.1
-"""A detection that overlaps no object of its class by this much is not meant for one."""
+"""A detection whose IoU with every object of its class is below this is not poorly placed."""
 
 
 class Fault(NamedTuple):
@@ -37,7 +37,7 @@ class Fault(NamedTuple):
     detection: int
     truth: int
     is_unfound: bool = False
-    """Whether no right detection has the true object, so that a correction would find it."""
+    """Whether no correct detection matches the true object, so that a fix would find it."""
 
 
 def nearest_objects(ious: Array, same_class: Array, counts: Array) -> tuple[Array, Array]:

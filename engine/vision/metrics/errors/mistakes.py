@@ -21,7 +21,7 @@ _SURE_SCORE = 0.9
 """An answer with this score is confident, even if the model's right answers score higher still."""
 _LEAST_SURE_SCORE = 0.5
 _FEWEST_RIGHT_ANSWERS = 5
-"""A class with fewer right answers is held to the typical score of all classes."""
+"""A class with fewer right answers uses the median score of all classes."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -16,7 +16,7 @@ FEWEST_OBJECTS = 10
 def best_position(f1: Array, common: int) -> int:
     """Return the position of the best F1 on a curve.
 
-    Of equally good ones, `common` is preferred. Otherwise it is the middle one, which leaves the
+    Among equally good ones, `common` is preferred. Otherwise it is the middle one, which leaves the
     most room for other images.
     """
     best = np.flatnonzero(np.isclose(f1, f1.max(), rtol=0, atol=1e-9))
