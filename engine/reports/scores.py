@@ -27,6 +27,8 @@ def score_figures(score: Score) -> list[KeyFigure]:
         if key == score.metric and margin is not None:
             caption += f" ± {margin:.3f}"
         figures.append(KeyFigure(f"{value:.3f}", caption))
+        if key == score.metric and score.untiled:
+            figures.append(KeyFigure(f"{score.untiled.metrics[key]:.3f}", "without tiles"))
     figures.append(KeyFigure(f"{score.images:,}", "image" if score.images == 1 else "images"))
     if score.analysis:
         count = score.analysis.mistake_count

@@ -8,7 +8,9 @@ from PIL import Image
 
 import engine
 from engine.colours import track_colour
+from engine.figures import KeyFigure
 from engine.graph.suppression import overlaps
+from engine.reports import read_report, score_figures
 from engine.runtime.tiles import network_for_tiles
 from tests import brief_search
 from tests.app.window import files
@@ -83,10 +85,12 @@ def test_a_filter_and_a_semantic_map_are_the_same_with_tiles(layerscope):
 
 def test_evaluate_and_optimize_say_what_tiles_gain_and_cost(layerscope, monkeypatch):
     data = labelled.mosaics(Path("set"), 6)
-    done = layerscope("evaluate", "shapes", data, *TILES, "--json")
+    done = layerscope("evaluate", "shapes", data, *TILES, "--json", "--report", "a.json")
     score = done.json
     assert score["runs_per_image"] == 7 and "Tiles pay" in done.err
     assert score["untiled"]["change"] > 0.2
+    figure = score_figures(read_report(Path("a.json")).score)[1]
+    assert figure == KeyFigure(f"{score['untiled']['metrics']['map50_95']:.3f}", "without tiles")
 
     brief_search.shorten(monkeypatch)
     brief_search.time_by_work(monkeypatch)
