@@ -40,7 +40,9 @@ def test_the_device_can_normalise_pixels():
     graph = residual()
     scale, mean, std = np.float32([1 / 255]), np.float32([0.1, 0.5, 0.9]), np.float32([0.25])
     pixels = np.random.default_rng(0).integers(0, 256, (1, 4, 4, 3)).astype(np.float32)
-    actual = evaluate(with_pixel_input(graph, scale, mean, std, channels_last=False), pixels)
+    actual = evaluate(
+        with_pixel_input(graph, scale / std, -mean / std, channels_last=False), pixels
+    )
     expected = evaluate(graph, ((pixels * scale - mean) / std).transpose(0, 3, 1, 2))
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
