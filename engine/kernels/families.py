@@ -40,7 +40,7 @@ from engine.kernels.integer import conv_bytes, conv_dot, conv_mma, dynamic
 from engine.kernels.launch import TENSOR_FAMILY, Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
 from engine.kernels.task import Task
-from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vector
+from engine.kernels.winograd import by_groups, winograd_few, winograd_tiled, winograd_vector
 
 Family = Callable[[Task], Iterable[Candidate]]
 
@@ -70,6 +70,7 @@ _FOR_INT8_PRODUCTS: tuple[Family, ...] = (
 
 _FOR_OTHER_TASKS: tuple[Family, ...] = (
     attention.candidates,
+    by_groups.candidates,
     conv_direct.candidates,
     conv_planar.candidates,
     conv_sub_group.candidates,

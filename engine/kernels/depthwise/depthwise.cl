@@ -5,6 +5,7 @@
 // If x_image_type is defined, x is an image, and LANES is 4.
 // With GROUP_WIDTH, a power of two, that many neighbouring channels form a group, and `weights` is
 // [vector][row][k][column][lane]. There each lane has the weight for the input in lane ^ k.
+// With DOUBLES_CHANNELS, each channel of x has two neighbouring filters.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -35,6 +36,13 @@
 #define START LOAD(bias, channel)
 #ifdef x_image_type
 #define INPUT(at) TEXEL(x, first * x_pitch + channel + (at))
+#elif DOUBLES_CHANNELS
+typedef float HalfOfVector __attribute__((ext_vector_type(LANES / 2)));
+#define HALF_OF_LANE(unused, i, name) i / 2
+INLINE vec doubled(HalfOfVector v) {
+  return __builtin_shufflevector(v, v, CONCAT(LIST_, LANES)(HALF_OF_LANE, ));
+}
+#define INPUT(at) doubled(*(global const HalfOfVector*)(row - channel / 2 + (at)))
 #else
 #define INPUT(at) CONCAT(load_, x_type)(row + (at))
 #endif

@@ -1,7 +1,8 @@
 """Grouped convolution on a CPU, where several groups fit one vector, as in ResNeXt and RegNet.
 
 A matrix product would mostly multiply by the zeros between the groups. The depthwise kernel instead
-exchanges the lanes within each group, so that every lane meets each of its group's inputs.
+exchanges the lanes within each group, so that every lane meets each of its group's inputs. It
+also takes groups of one channel and two filters, by loading each input into two lanes.
 """
 
 from collections.abc import Iterator
@@ -30,14 +31,22 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not (target.cpu and isinstance(op, Conv) and op.groups > 1):
         return
     filters, width = op.weight.shape[:2]
-    fits = width in _WIDTHS and width < target.lanes and op.window.size[1] <= _MAX_WINDOW_WIDTH
-    if not fits or filters != width * op.groups:
+    if _doubles_channels(op):
+        fits = task.inputs[0].storage == "float"
+    else:
+        fits = width in _WIDTHS and width < target.lanes and filters == width * op.groups
+        fits = fits and op.window.size[1] <= _MAX_WINDOW_WIDTH
+    if not fits:
         return
     batch, _, height, columns = task.output.shape
     strips = batch * height * ceil_div(columns, _PIXELS) * ceil_div(filters, target.lanes)
     products = _PIXELS * op.window.taps * width
     cycles = simple_cycles(target, strips, products * _INSTRUCTIONS_PER_PRODUCT)
     yield Candidate("small groups", _launches, task, predicted_us(task, cycles))
+
+
+def _doubles_channels(op: Conv) -> bool:
+    return op.weight.shape[:2] == (2 * op.groups, 1)
 
 
 def _launches(task: Task) -> list[Launch]:
@@ -50,7 +59,8 @@ def _launches(task: Task) -> list[Launch]:
         "weights": Constant("small groups", task.target.storage, shape, _pack, (task, shape)),
         "bias": channels_last.bias(op, shape[0] * lanes),
     }
-    parts = LaunchParts({**arguments}, {"INTEGERS": 0, "GROUP_WIDTH": width}, {})
+    knobs = {"INTEGERS": 0, "GROUP_WIDTH": width, "DOUBLES_CHANNELS": int(_doubles_channels(op))}
+    parts = LaunchParts({**arguments}, {**knobs}, {})
     return [depthwise.strip_launch(task, _PIXELS, lanes, parts)]
 
 

@@ -63,9 +63,7 @@ class Allocator:
         """The tensors that are written into a pool, and the views of those."""
         self._pool_parts = {name: x for pool in pools for name, x in self._parts_of(pool).items()}
 
-        self.concat_parts = (
-            parts_of_concats(graph, fused, target.lanes, self.pooled) if in_place else {}
-        )
+        self.concat_parts = parts_of_concats(graph, fused, target, self.pooled) if in_place else {}
         fixed = {name for name, axis in preferences.innermost_axes.items() if axis != PLAIN}
         fixed |= self.pooled
         for name, part in self.concat_parts.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from engine.graph import Graph, ops
 from engine.graph.passes.fusion import FusedGraph, Group
 from engine.graph.types import FLOAT
+from engine.kernels.target import Target
 
 _NEVER_IN_PLACE = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Custom, ops.TopK)
 """These operators are views, or their kernels need an output buffer of their own."""
@@ -20,13 +21,15 @@ class ConcatPart(NamedTuple):
 
 
 def parts_of_concats(
-    graph: Graph, fused: FusedGraph, lanes: int, pooled: Collection[str]
+    graph: Graph, fused: FusedGraph, target: Target, pooled: Collection[str]
 ) -> dict[str, ConcatPart]:
     """Return the position of each tensor that can be written into a concat of channels.
 
-    A part must start on a whole vector, and its padding lanes must not belong to its neighbour. The
-    tensors in `pooled` already have a buffer.
+    A part must start on a whole vector. If it ends within one, its padding lanes overwrite the next
+    part, which the concat copies later. A GPU's kernels may store wider vectors, so there it may
+    not. The tensors in `pooled` already have a buffer.
     """
+    lanes = target.lanes
     writers = {group.output: group for group in fused.groups}
     parts: dict[str, ConcatPart] = {}
     for group in reversed(fused.groups):
@@ -41,7 +44,7 @@ def parts_of_concats(
         start = 0
         for name in _with_slices_rejoined(graph, writers, group.inputs):
             end = start + graph.shapes[name][1]
-            aligned = start % lanes == 0 and (end % lanes == 0 or end == shape[1])
+            aligned = start % lanes == 0 and (target.cpu or end % lanes == 0 or end == shape[1])
             same_type = graph.type(name).unsigned == graph.type(group.output).unsigned
             free = name not in parts and name not in pooled
             if aligned and same_type and free and writes_channels(writers.get(name), 1):

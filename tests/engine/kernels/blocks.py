@@ -175,3 +175,9 @@ def split_convolution(net, x, groups, filters, finish=lambda y: y):
     padded = (net(ops.Pad(((0, 0), (0, 0), (0, 1), (1, 1))), part) for part in parts)
     branches = [finish(net.conv(part, filters, 3, pads=(0, 0, 0, 0))) for part in padded]
     return net(ops.Concat(1), *branches)
+
+
+def large_groups():
+    net = Net(1, 32, 5, 6)
+    y = net.binary("add", net.batchnorm(net.conv(net.x, 32, 3, groups=2)), net.x)
+    return net.model(net.binary("prelu", y, net.normal(32, 1, 1)))

@@ -104,6 +104,19 @@ def small_groups():
     return net.model(net.conv(net.conv(net.x, 20, 3, groups=5), 20, (2, 3), 2, groups=10))
 
 
+def two_filters_for_each_channel():
+    net = Net(2, 11, 5, 17)
+    return net.model(net.conv(net.x, 22, 5, 2, groups=11))
+
+
+def ghost_module():
+    """The first part is written in place, and its padding lanes lie where the second belongs."""
+    net = Net(2, 5, 3, 4)
+    x = net.unary("relu", net.conv(net.x, 11))
+    y = net(ops.Concat(1), x, net.conv(x, 11, 3, groups=11))
+    return net.model(net.binary("add", net.conv(y, 11, 3), net.conv(x, 11)))
+
+
 def ragged_groups():
     """No two of the groups fill whole vectors together."""
     net = Net(1, 35, 3, 4)
@@ -133,6 +146,8 @@ BLOCKS = {
     resized_output: "bilinear_planar",
     ragged_concat: "pool",
     small_groups: "depthwise",
+    two_filters_for_each_channel: "depthwise",
+    ghost_module: "depthwise",
     ragged_groups: "conv_vector",
     image_windows: "elementwise",
 }

@@ -4,6 +4,7 @@ import pytest
 
 from engine.graph import ops
 from engine.kernels.target import uses_cpu_kernels
+from tests.engine.kernels import blocks
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference, merges_neighbours
 
 CONVOLUTIONS = {
@@ -39,6 +40,15 @@ def test_winograd(target, others, name):
     model = net.model(net.conv(net.x, **settings))
     plan = assert_matches_reference(model, target, others=others, family="winograd")
     assert any(c.family == "winograd" for step in plan.steps for c in step.candidates)
+
+
+def test_winograd_by_groups(device, exhaustive):
+    if not uses_cpu_kernels(device):
+        pytest.skip("this family is for CPUs")
+    model = blocks.large_groups()
+    others = None if exhaustive else 1
+    plan = assert_matches_reference(model, device, others=others, family="grouped winograd")
+    assert any(c.family == "grouped winograd" for step in plan.steps for c in step.candidates)
 
 
 def test_winograd_takes_the_pool_after_it(target, others):

@@ -37,6 +37,11 @@ def test_windows_take_one_copy_and_a_constant_none():
     assert kinds == ["layout", "pwconv2d", "reshape", "dense"]
 
 
+def test_a_ghost_module_copies_only_its_second_part():
+    (concat,) = (x for x in make_plan(narrow.ghost_module(), CPU).steps if x.kind == "concat")
+    assert len(concat.launches) == 1
+
+
 def test_ragged_groups_leave_out_most_zeros():
     model = narrow.ragged_groups()
     (step,) = (step for step in make_plan(model, CPU).steps if step.nodes)

@@ -37,7 +37,7 @@ def test_parts_that_cannot_be_views_are_copied(device):
     odd, even = net.conv(net.x, 5), net.conv(net.x, 16)
     model = net.model(net.conv(net(ops.Concat(1), even, odd, even, net.x), 7))
     (concat,) = (s for s in assert_matches_reference(model, device).steps if s.kind == "concat")
-    assert len(concat.launches) == 3
+    assert len(concat.launches) == (2 if concat.task.target.cpu else 3)
 
 
 def test_a_copy_of_few_channels_walks_along_the_rows(device):
