@@ -87,14 +87,18 @@ def test_an_absent_device_is_an_error_and_not_a_switch(start, device, red):
 
 
 def test_a_failed_run_leaves_the_window_usable_on_another_device(start, other, red, monkeypatch):
-    window, run = start(*red), Network.run
+    window = start(*red)
 
-    def refuse(network, *arrays):
-        if network.device != other:
-            raise DeviceError("OpenCL failed while running the network: CL_OUT_OF_RESOURCES (-5).")
-        return run(network, *arrays)
+    def refusing(run):
+        def refuse(network, *arguments, **keywords):
+            if network.device != other:
+                raise DeviceError("OpenCL failed while running the network: CL_OUT_OF_RESOURCES.")
+            return run(network, *arguments, **keywords)
 
-    monkeypatch.setattr(Network, "run", refuse)
+        return refuse
+
+    for method in "run", "run_images":
+        monkeypatch.setattr(Network, method, refusing(getattr(Network, method)))
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
     command(window, "Run again").trigger()
     settle(window)
