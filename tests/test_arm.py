@@ -11,6 +11,8 @@ from engine.examples import EXAMPLES
 from tests import arm
 from tests.boards import HOST, serving
 
+pytestmark = pytest.mark.posix("qemu and sshd")
+
 
 @pytest.fixture
 def arm_board(exhaustive, monkeypatch, tmp_path):

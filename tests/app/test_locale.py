@@ -33,6 +33,7 @@ def german(tmp_path):
     return {"LOCPATH": str(tmp_path), "LC_ALL": "de_DE.UTF-8"}
 
 
+@pytest.mark.posix("localedef")
 def test_a_decimal_comma_reaches_neither_kernels_nor_csv(german, device, empty_cache, tmp_path):
     (tmp_path / "leaky.toml").write_text(
         'layers = [{ type = "leakyrelu", slope = 0.1 }]\n[input]\nshape = [1]'

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,8 @@ from tests.conftest import ROOT
 from tests.windows import linux
 
 LAYERSCOPE = [sys.executable, "-m", "app"]
+BOOTSTRAP = [sys._base_executable, ROOT / "packaging" / "bootstrap.py"]
+IS_BOOTSTRAPPED = Path(sys.prefix) == ROOT / ".venv"
 needs_wine = pytest.mark.skipif(not linux.IS_WINE, reason="it needs the Linux below wine")
 
 

@@ -8,22 +8,16 @@ from pathlib import Path
 import pytest
 
 from tests.app.window import files
-from tests.conftest import ROOT
 from tests.engine.vision.streaming import Camera
-from tests.windows.programs import LAYERSCOPE, environment, finish
+from tests.windows.programs import BOOTSTRAP, IS_BOOTSTRAPPED, LAYERSCOPE, environment, finish
 
-BOOTSTRAP = [sys._base_executable, ROOT / "packaging" / "bootstrap.py"]
-IS_BOOTSTRAPPED = Path(sys.prefix) == ROOT / ".venv"
-
-PRESS_KEY = """
+PRESS_CTRL_C = """
 import ctypes, signal, subprocess, sys
-event, *command = sys.argv[1:]
 ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # The test's parent may ignore Ctrl-C.
-for number in signal.SIGINT, signal.SIGBREAK:
-    signal.signal(number, lambda *_: None)
-with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+signal.signal(signal.SIGINT, lambda *_: None)
+with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
     next(line for line in process.stdout if b"blue" in line)
-    ctypes.windll.kernel32.GenerateConsoleCtrlEvent(getattr(signal, event), 0)
+    ctypes.windll.kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
     sys.stdout.buffer.write(process.stdout.read())
 sys.exit(process.returncode)
 """
@@ -40,25 +34,21 @@ def recording(layerscope):
 
 
 @pytest.mark.parametrize(
-    ("program", "flags", "event", "status"),
-    [
-        (LAYERSCOPE, [], "CTRL_C_EVENT", 130),
-        (LAYERSCOPE, ["--host", "local"], "CTRL_C_EVENT", 130),
-        ([*BOOTSTRAP, "start"], [], "CTRL_C_EVENT", 130),
-    ],
+    ("program", "flags"),
+    [(LAYERSCOPE, []), (LAYERSCOPE, ["--host", "local"]), ([*BOOTSTRAP, "start"], [])],
     ids=["plain", "agent", "bootstrap"],
 )
-def test_ctrl_c_saves_what_is_done(recording, program, flags, event, status):
+def test_ctrl_c_saves_what_is_done(recording, program, flags):
     if "start" in program and not IS_BOOTSTRAPPED:
         pytest.skip("it would install another environment")
     done = subprocess.run(
-        [sys.executable, "-c", PRESS_KEY, event, *program, *recording, *flags],
+        [sys.executable, "-c", PRESS_CTRL_C, *program, *recording, *flags],
         env=environment(),
         capture_output=True,
         text=True,
         creationflags=subprocess.CREATE_NO_WINDOW,  # It has a console of its own.
     )
-    assert done.returncode == status, done.stdout + done.stderr
+    assert done.returncode == 130, done.stdout + done.stderr
     assert "Stopped after" in done.stdout and "Traceback" not in done.stdout
 
 

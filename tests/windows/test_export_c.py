@@ -10,6 +10,7 @@ import pytest
 
 from engine.reports import read_report
 from tests.app.commands.test_export_c import PHOTO, assert_same_findings, assert_same_outputs, small
+from tests.building import make
 from tests.windows import linux
 from tests.windows.programs import needs_wine
 
@@ -24,13 +25,15 @@ def export(layerscope):
     def build(model, *flags, with_cmake=False):
         outcome = layerscope("export", model, FOLDER, "--format", "c", *flags)
         assert outcome.status == 0, outcome.err
-        compiler = os.environ["LINUX_MINGW"]
-        steps = [["make", "-s", f"CC={compiler}", "CFLAGS=-O2 -Werror"]]
         if with_cmake:
-            cross = ["-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={compiler}"]
-            steps = [["cmake", "-B", "build", *cross], ["cmake", "--build", "build"]]
-        for step in steps:
-            subprocess.run([*linux.COMMAND, *step], cwd=FOLDER, check=True)
+            compiler = f"-DCMAKE_C_COMPILER={os.environ['LINUX_MINGW']}"
+            for step in (
+                ["-B", "build", "-DCMAKE_SYSTEM_NAME=Windows", compiler],
+                ["--build", "build"],
+            ):
+                subprocess.run([*linux.COMMAND, "cmake", *step], cwd=FOLDER, check=True)
+        else:
+            make(FOLDER, "-O2 -Werror")
 
         def run(*arguments, status=0):
             command = [Path(FOLDER, "run.exe"), *arguments]

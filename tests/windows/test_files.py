@@ -60,7 +60,7 @@ def test_every_kind_of_file_is_read_and_written(folder, layerscope):
         results = succeeds("run", model, inside("données"), "--json", *saved).json
         assert [each["classes"][0]["label"] for each in results] == sorted(files.COLOURS)
     assert "é 一.png" in Path(folder, "結果.csv").read_text(encoding="utf-8-sig")
-    assert Path(folder, "出力", "red", "é 一.annotated.jpg").is_file()
+    assert Path(folder, "出力", "red", "é 一.annotated.png").is_file()
     assert "blue" in succeeds("run", model, inside("一覧.txt")).out
     succeeds("run", model, inside("映像.avi"), "--video", inside("映像.mp4"))
     with Video(Path(folder, "映像.mp4")) as video:

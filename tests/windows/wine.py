@@ -94,7 +94,8 @@ def unpack_wine():
 
 def unpack_mingw():
     root = debian.unpacked(HOME / "mingw", "amd64", ["gcc-mingw-w64-x86-64-win32"])
-    programs = [MINGW, *(root / f"usr/bin/x86_64-w64-mingw32-{each}" for each in ("as", "ld.bfd"))]
+    names = "gcc-win32", "as", "ld.bfd", "ar", "ranlib", "windres"
+    programs = [root / f"usr/bin/x86_64-w64-mingw32-{name}" for name in names]
     for name in "cc1", "collect2":
         programs += root.glob(f"usr/lib/gcc/x86_64-w64-mingw32/*/{name}")
     for program in programs:  # They start one another, and patchelf spoils `cc1`.

@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import sys
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +17,19 @@ _DEVICES_KEY = r"SYSTEM\CurrentControlSet\Enum"
 _DRIVERS_KEY = r"SYSTEM\CurrentControlSet\Control\Class"
 _DISPLAY_CLASS = "{4d36e968-e325-11ce-bfc1-08002be10318}"
 _SOFTWARE_COMPONENT_CLASS = "{5c4c3332-344d-483c-8739-259e934c9cc8}"
-_PRESENT_IN_CLASS = 0x100 | 0x200
-"""CM_GETIDLIST_FILTER_PRESENT and CM_GETIDLIST_FILTER_CLASS."""
+_DIGCF_PRESENT = 2
+_MAX_DEVICE_ID_LENGTH = 200
+
+
+class _DeviceInfo(ctypes.Structure):
+    """SetupAPI's SP_DEVINFO_DATA, of which a caller sets only the size."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("device_class", ctypes.c_byte * 16),
+        ("instance", ctypes.c_uint32),
+        ("reserved", ctypes.c_void_p),
+    )
 
 
 class Registration(NamedTuple):
@@ -64,14 +76,18 @@ def _present_devices(device_class: str) -> list[str]:
     """Return the ids of a class's devices. The registry alone would also list removed ones."""
     if sys.platform != "win32":
         return []
-    manager = ctypes.WinDLL("cfgmgr32")
-    length = ctypes.c_ulong()
-    if manager.CM_Get_Device_ID_List_SizeW(ctypes.byref(length), device_class, _PRESENT_IN_CLASS):
-        return []
-    ids = ctypes.create_unicode_buffer(length.value)
-    if manager.CM_Get_Device_ID_ListW(device_class, ids, length, _PRESENT_IN_CLASS):
-        return []
-    return [each for each in ids[:].split("\0") if each]
+    setup = ctypes.WinDLL("setupapi")
+    setup.SetupDiGetClassDevsW.restype = ctypes.c_void_p
+    guid = uuid.UUID(device_class).bytes_le
+    devices = ctypes.c_void_p(setup.SetupDiGetClassDevsW(guid, None, None, _DIGCF_PRESENT))
+    info = ctypes.byref(_DeviceInfo(size=ctypes.sizeof(_DeviceInfo)))
+    text = ctypes.create_unicode_buffer(_MAX_DEVICE_ID_LENGTH + 1)
+    ids: list[str] = []
+    while setup.SetupDiEnumDeviceInfo(devices, len(ids), info):
+        is_named = setup.SetupDiGetDeviceInstanceIdW(devices, info, text, len(text), None)
+        ids.append(text.value if is_named else "")
+    setup.SetupDiDestroyDeviceInfoList(devices)
+    return ids
 
 
 def _values(path: str) -> dict[str, object]:

@@ -37,6 +37,7 @@ _HEARTBEAT_BYTES = 1000
 """A read that is longer than this is data, not a heartbeat."""
 _BUSY_CPU_SECONDS = 0.02
 """An agent that used more processor time than this between two heartbeats is at work."""
+_ABORT_STATUS_ON_WINDOWS = 3
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ERROR_TYPES = {kind.__name__: kind for kind in (CallFailed, CannotWrite, InputError)}
 
@@ -160,6 +161,8 @@ class Connection:
         signal_name = ""
         with suppress(ValueError):
             signal_name = signal.Signals(-status).name
+        if sys.platform == "win32" and status == _ABORT_STATUS_ON_WINDOWS:
+            signal_name = "SIGABRT"
         return cause_of_exit(status, signal_name, self.output)
 
     def _explain(self, cause: Cause, ending: str, status: int | None) -> str:

@@ -19,6 +19,7 @@ from engine.planning.persistent import PersistentRun
 from engine.reports import read_report
 from engine.runtime import persistent_trial
 from tests import arm
+from tests.building import make
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
 from tests.engine.kernels import blocks, frames, narrow
@@ -39,14 +40,14 @@ def export(layerscope, tmp_path):
     def build(model, *flags, folder="out", checked=FLAGS):
         outcome = layerscope("export", model, folder, "--format", "c", *flags)
         assert outcome.status == 0, outcome.err
-        subprocess.run(["make", "-sC", folder, f"CFLAGS={checked}"], check=True)
+        make(folder, checked)
 
         def run(*arguments, status=0, **variables):
             # The sanitizer's own signal stack does not agree with that of PoCL's compiler.
             usual = {"LSAN_OPTIONS": "suppressions=leaks", "ASAN_OPTIONS": "use_sigaltstack=0"}
-            command = [f"{folder}/run", *map(str, arguments), "--cache", KEPT / "programs"]
+            command = [Path(folder, "run"), *map(str, arguments), "--cache", KEPT / "programs"]
             done = subprocess.run(
-                command, env=os.environ | usual | variables, capture_output=True, text=True
+                command, env=os.environ | usual | variables, capture_output=True, encoding="utf-8"
             )
             assert done.returncode == status, done.stderr
             return done.stderr if status else done.stdout
@@ -234,6 +235,7 @@ def test_portable_halves_in_a_batch_and_an_overflow(export, device, tmp_path):
     assert "65504" in run("in.raw", "out.raw", status=3)
 
 
+@pytest.mark.posix("g++")
 def test_two_models_link_from_cpp_and_names_stay_text(export, layerscope, tmp_path):
     import onnx
 
@@ -299,7 +301,7 @@ def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     plan = (tmp_path / "out/plan.h").read_text()
     (tmp_path / "out/plan.h").write_text(plan.replace('"cl_nv_device_attribute_query", ', ""))
     assert "#define WAVES 4" in plan and joined != ("#define PERSISTENT_LAUNCHES 0" in plan)
-    subprocess.run(["make", "-sC", tmp_path / "out", "CFLAGS=-Werror"], check=True)
+    make(tmp_path / "out", "-Werror")
     command = [tmp_path / "out/run", "--self-test", "--device", device.name]
     assert "Passed" in subprocess.check_output(command, text=True)
 
@@ -391,6 +393,7 @@ def test_real_models(name, export, layerscope, shared):
         assert_same_findings(run, layerscope, shared(name), shared("photos/dog.jpg"), score=0.01)
 
 
+@pytest.mark.posix("qemu")
 def test_on_arm_under_qemu(layerscope, exhaustive):
     """It also needs Debian's gcc-aarch64-linux-gnu and libc6-dev-arm64-cross."""
     if not exhaustive:

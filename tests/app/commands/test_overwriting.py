@@ -179,6 +179,7 @@ def test_outputs_are_checked_before_the_work(layerscope):
     assert "no folder" in outcome.err and "Device" not in outcome.err
 
 
+@pytest.mark.posix("modes, links and pipes")
 def test_modes_links_and_pipes(layerscope):
     command = WRITES["r.json"].split()
     layerscope(*command[:-1], "real.json")

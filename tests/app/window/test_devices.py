@@ -61,6 +61,7 @@ def test_bad_drivers_are_named_while_a_good_one_works(tmp_path, red):
         assert words in shown["banners"]
 
 
+@pytest.mark.posix("pthread_create")
 def test_after_a_crash_the_remembered_device_is_not_chosen(device, other, own_cache, red):
     (settings_folder() / "window.json").write_text(json.dumps({"device": device.key}))
     crash = f"""

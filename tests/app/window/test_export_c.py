@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from tests.app.driving import command, settle
+from tests.building import make
 
 
 @pytest.mark.parametrize("entry", ["C for this device", "Portable C"])
@@ -12,5 +13,5 @@ def test_the_menu_writes_a_folder_that_builds_and_passes(entry, start, answer_di
     answer_dialog(folder)
     command(window, entry).trigger()
     settle(window)
-    subprocess.run(["make", "-sC", folder, "CFLAGS=-O0"], check=True)
+    make(folder, "-O0")
     assert "Passed" in subprocess.check_output([folder / "run", "--self-test"], text=True)

@@ -22,7 +22,7 @@ SEARCH_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "LAYERSCOPE_DRIVERS"
 def only(monkeypatch, tmp_path):
     """Make these the installed drivers, for code that does not load them in this process."""
     monkeypatch.setenv("LAYERSCOPE_CACHE", str(tmp_path / "cache"))
-    return lambda *paths: monkeypatch.setenv("LAYERSCOPE_DRIVERS", ":".join(map(str, paths)))
+    return lambda *paths: monkeypatch.setenv("LAYERSCOPE_DRIVERS", os.pathsep.join(map(str, paths)))
 
 
 @pytest.fixture
@@ -132,6 +132,7 @@ def probes(monkeypatch):
     return tried
 
 
+@pytest.mark.posix("the libraries that a driver loads")
 def test_a_pass_is_kept_until_the_driver_changes(only, probes, monkeypatch):
     only(working())
     first = probe_installed(silent)
@@ -210,6 +211,7 @@ def test_cancelling_a_probe_leaves_no_child(tmp_path):
     assert not _children_in(hang)
 
 
+@pytest.mark.posix("ICD files")
 def test_drivers_are_found_by_the_rules_of_the_loader(tmp_path, monkeypatch, searching):
     (tmp_path / "a.icd").write_bytes(b"\xef\xbb\xbflibnvidia-opencl.so.1 \r\n")
     (tmp_path / "b.icd").write_text(f"{tmp_path}/link.so")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.posix("Oclgrind")
+
 LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
 
 
