@@ -5,7 +5,9 @@ the rest by a one-sided permutation test that shuffles whole images, because the
 image tend to fail together. Holm's method then allows for the number of slices.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from engine.vision.metrics.errors.traits import Traits
 SIGNIFICANCE = 0.05
 """The chance that any slice is named although none is really worse."""
 _SIZE = "Object size"
+_CROWDING = "Crowding"
 _PERMUTATIONS = 4000
 _ENOUGH_EXCEEDANCES = 40
 """A test ends once this many shuffles were as bad as the slice, as in Besag and Clifford, 1991."""
@@ -29,7 +32,7 @@ _MAX_CANDIDATE_BOUNDS = 200
 _NAMES = {
     "Brightness": ("darkest images", "images of medium brightness", "brightest images"),
     "Sharpness": ("blurriest images", "images of medium sharpness", "sharpest images"),
-    "Crowding": ("least crowded images", "moderately crowded images", "most crowded images"),
+    _CROWDING: ("least crowded images", "moderately crowded images", "most crowded images"),
 }
 _SIZE_SPANS = "up to 32x32 pixels", "32x32 to 96x96 pixels", "over 96x96 pixels"
 
@@ -61,8 +64,8 @@ def find_slices(
     if diagnosis.objects is not None:
         # An image without objects can only have false alarms, so it is no fair comparison.
         objects = np.where(diagnosis.objects, diagnosis.objects, np.nan)
-        groups += _image_groups("Crowding", objects, diagnosis.counts)
-    p_values = holm([p_value_of(group.counts, group.is_inside) for group in groups])
+        groups += _image_groups(_CROWDING, objects, diagnosis.counts)
+    p_values = holm([_p_value_for(group) for group in groups])
     slices = {}
     for group, p_value in zip(groups, p_values, strict=True):
         tested = Slice(
@@ -83,6 +86,25 @@ def find_slices(
 def size_range_of_slice(chosen: Slice) -> int | None:
     """Return the index of COCO's size range that a slice is, if it is one."""
     return _SIZE_SPANS.index(chosen.span) if chosen.trait == _SIZE else None
+
+
+def _p_value_for(group: _Group) -> float:
+    p_value = p_value_of(group.counts, group.is_inside)
+    if group.trait not in (_SIZE, _CROWDING):
+        return p_value
+    # These slices differ in their objects per image, which shuffling ignores. A few images with
+    # one object each are often free of mistakes by chance, so the objects must differ too.
+    return max(p_value, _two_proportions_p_value(group.counts, group.is_inside))
+
+
+def _two_proportions_p_value(counts: Array, is_inside: Array) -> float:
+    """Return the one-sided p-value of the z-test that takes all objects to be independent."""
+    inside, outside = counts[is_inside], counts[~is_inside]
+    pooled = _ratio(counts)
+    variance = pooled * (1 - pooled) * (1 / inside[:, 1].sum() + 1 / outside[:, 1].sum())
+    if not variance:
+        return 1.0
+    return NormalDist(sigma=math.sqrt(variance)).cdf(_ratio(inside) - _ratio(outside))
 
 
 def p_value_of(counts: Array, is_inside: Array) -> float:
@@ -165,7 +187,7 @@ def _image_groups(trait: str, values: Array, counts: Array) -> Iterator[_Group]:
     """Yield the slices of a trait that has a value for each image. NaN leaves an image out."""
     images = np.flatnonzero(np.isfinite(values) & (counts[:, 1] > 0))
     values = values[images]
-    is_count = trait == "Crowding"
+    is_count = trait == _CROWDING
     scaled = np.log(values) if is_count else values
     bounds = natural_breaks(scaled)
     if not bounds:

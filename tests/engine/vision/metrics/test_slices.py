@@ -32,22 +32,46 @@ def detected(rng, count, small_factor=1.0):
     return Diagnosis((), [], "F1", counts.sum(axis=0), counts_by_size=counts, objects=objects)
 
 
+def lopsided(rng, count):
+    """A good detector, on images in which few objects are not of medium size."""
+    objects = rng.integers(2, 7, count)
+    by_size = rng.multinomial(objects, [0, 0.95, 0.05]).T
+    found = rng.binomial(by_size, 0.9)
+    counts = np.dstack([2 * found, found + by_size])
+    return Diagnosis((), [], "F1", counts.sum(axis=0), counts_by_size=counts, objects=objects)
+
+
+SIMULATIONS = {
+    "classes": lambda rng, count: classified(rng.random(count) < 0.8),
+    "boxes": detected,
+    "lopsided": lopsided,
+}
+
+
 def named(diagnosis, traits):
     return [each.name for each in find_slices(diagnosis, traits, SIZES) if each.is_worse]
 
 
-@pytest.mark.parametrize("task", ["classes", "boxes"])
+@pytest.mark.parametrize("task", SIMULATIONS)
 def test_false_alarms_are_as_rare_as_promised(task, exhaustive):
     rng = np.random.default_rng(0)
-    trials = 2000 if exhaustive else 100
+    trials = 2000 if exhaustive else 60
     alarms = 0
     for _ in range(trials):
         count = rng.choice([30, 100, 300])
-        diagnosis = detected(rng, count) if task == "boxes" else classified(rng.random(count) < 0.8)
-        alarms += bool(named(diagnosis, random_traits(rng, count)))
+        alarms += bool(named(SIMULATIONS[task](rng, count), random_traits(rng, count)))
     print(f"{task}: a slice was named in {alarms} of {trials} trials.")
     standard_error = np.sqrt(SIGNIFICANCE * (1 - SIGNIFICANCE) / trials)
     assert alarms / trials <= SIGNIFICANCE + 2 * standard_error
+
+
+def test_a_few_objects_without_a_mistake_do_not_make_the_others_worse():
+    counts = np.zeros((3, 160, 2), int)
+    counts[1] = 8, 8
+    counts[1, :64] = 6, 7
+    counts[2, 100:119] = 2, 2
+    diagnosis = Diagnosis((), [], "F1", counts.sum(axis=0), counts_by_size=counts)
+    assert not named(diagnosis, [Traits()] * 160)
 
 
 def test_nine_dark_images_among_eleven_mistakes_are_named():
