@@ -167,7 +167,9 @@ def _save_mistakes(job: "Job", scored: "Scored", folder: Path) -> str:
     from engine.vision import save_mistakes
 
     with progress_bar() as progress:
-        return save_mistakes(folder, job, scored.scorer, scored.mistakes, progress)
+        return save_mistakes(
+            folder, job, scored.scorer, scored.mistakes, scored.right_paths, progress
+        )
 
 
 def _print_tables(score: "Score") -> None:

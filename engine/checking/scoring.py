@@ -70,6 +70,11 @@ class Scored:
     slice_images: Mapping[Slice, frozenset[int]] = field(default_factory=dict)
     """The positions of each slice's images."""
 
+    @property
+    def right_paths(self) -> set[Path]:
+        """The images that were scored and have no mistake."""
+        return set(self.paths) - {each.path for each in self.mistakes}
+
 
 def check_dataset(model: Model, dataset: Dataset) -> Matching:
     """Refuse a model and a data set that do not fit, or return how their classes match."""

@@ -188,4 +188,5 @@ def _paths_of(scored: Scored, cell: tuple[str, str]) -> set[Path]:
 def _save(
     job: Job, scored: Scored, mistakes: Sequence[Mistake], folder: Path, overwrite: bool
 ) -> None:
-    save_mistakes(folder, replace(job, overwrite=overwrite), scored.scorer, mistakes)
+    job = replace(job, overwrite=overwrite)
+    save_mistakes(folder, job, scored.scorer, mistakes, scored.right_paths)

@@ -1,7 +1,7 @@
 """Draw a model's mistakes: each as a thumbnail, or whole images with all of theirs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -95,11 +95,12 @@ def save_mistakes(
     job: Job,
     scorer: Scorer,
     mistakes: Sequence[Mistake],
+    right: Collection[Path],
     progress: Progress = silent,
 ) -> str:
     """Save each image that has one of these mistakes, and return a sentence that says so.
 
-    What an earlier evaluation saved there for the job's other images is removed, unless it has been
+    What an earlier evaluation saved there for the `right` images is removed, unless it has been
     changed. So the folder never shows a mistake that has been corrected.
     """
     check_mistakes_folder(folder, job)
@@ -111,7 +112,7 @@ def save_mistakes(
                 pixels = read_image(source.path, white_level)
                 marked = _drawn(pixels, scorer.marked(wrong[source.path]))
                 images.write_mirrored(source, _ENDING, marked)
-            else:
+            elif source.path in right:
                 images.remove_mirrored(source, _ENDING)
         images.save()
     folder.mkdir(parents=True, exist_ok=True)

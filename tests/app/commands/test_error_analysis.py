@@ -86,6 +86,23 @@ def test_a_detectors_kinds_are_priced_and_its_thresholds_saved(layerscope):
     assert refused.status == 2 and "one detector" in refused.err
 
 
+def test_a_segmenters_wrong_region_is_named_marked_and_explained(layerscope):
+    model = files.segmenter(Path("net.onnx")), "--head", "semantic", "--input-size", 32
+    model += "--labels", Path("labels.txt"), "--preset", "0-1"
+    Path("labels.txt").write_text("background\nred\ngreen\nblue")
+    image = np.zeros((320, 320, 3), np.uint8)
+    image[160:, 160:, 1] = 255
+    for folder, pixels in ("images", image), ("masks", np.uint8(image[..., 1] > 0)):
+        Path("set", folder).mkdir(parents=True)
+        Image.fromarray(pixels).save(f"set/{folder}/a.png")
+    analysis = layerscope("evaluate", *model, "set", "--json", "--mistakes", "out").json["analysis"]
+    assert analysis["commonest_confusion"] == ["red", "green", 1]
+    layerscope("run", *model, "set/images", "--explain", "out")
+    for name in "out/a.mistakes.jpg", "out/a.explained.jpg":
+        change = np.abs(np.asarray(Image.open(name), int) - image).sum(axis=2)
+        assert change[220:260, 220:260].mean() > 50 and change[60:100, 20:100].mean() < 5
+
+
 def test_explain_saves_a_heat_map_for_each_image(layerscope):
     model = files.classifier(Path())
     image = np.full((400, 400, 3), 60, np.uint8)

@@ -48,9 +48,15 @@ def test_a_classifiers_weakness_leads_to_its_images(start, tmp_path, answer_dial
     press(view, "Save")
     settle(window)
     assert [path.name for path in tmp_path.glob("out/*/*")] == ["mislabelled.mistakes.jpg"]
+    session.review.reveal_main_finding()
+    press(view, "Save")  # Other images are added to the folder, and the first one stays.
+    settle(window)
+    assert len(list(tmp_path.glob("out/*/*"))) == 1 + len(dim)
     double_click(view.grid, 0)
     settle(window)
-    assert window.image.isVisible() and session.viewer.still.source.path == mislabelled
+    assert (
+        window.image.isVisible() and session.viewer.still.source.path == session.review.mistake.path
+    )
 
     session.models.adjust(channels="bgr")
     settle(window)
