@@ -180,8 +180,8 @@ class Optimizer(QObject):
     def _publish(self, search_number: int, result: Optimization) -> None:
         """Hand a result over from the search's thread, and wait until it is on the screen.
 
-        The search's next step is to load and plan a variant, in pure Python. Each of the thousands
-        of calls between Qt and Python in a redraw would have to win Python's lock back from that.
+        The search's next step is to load and plan a variant, in pure Python. A redraw at the same
+        time would stall, since each of its thousands of calls into Python must wait for the GIL.
         """
         drawn = threading.Event()
         self._updated.emit(search_number, result, drawn)
