@@ -21,8 +21,6 @@ def analysed(scored: Scored, model: Model) -> Scored:
     """Return a score with its mistakes, and with the `Analysis` of them that a report stores."""
     score = scored.score
     diagnosis = scored.scorer.diagnose(scored.tally)
-    if scored.typical:  # A pipeline's score is a product, to which no stage's threshold applies.
-        diagnosis = replace(diagnosis, thresholds=(), thresholds_f1=None)
     # Wrong answers come first, ordered by score. Missed objects follow, ordered by size.
     mistakes = sorted(diagnosis.mistakes, key=lambda each: (not each.predicted, -each.severity))
     slices = {}
@@ -35,7 +33,7 @@ def analysed(scored: Scored, model: Model) -> Scored:
     kinds = Counter(each.kind for each in mistakes)
     suspects = [each for each in mistakes if each.is_suspect]
     counts = scored.scorer.mistake_counts(diagnosis, usual_selection(model).threshold)
-    has_thresholds = score.best_threshold is not None
+    has_thresholds = score.best_threshold is not None  # A pipeline has none.
     analysis = Analysis(
         kinds=tuple(KindCost(k, kinds[k], diagnosis.costs.get(k)) for k in diagnosis.kinds),
         cost_metric=diagnosis.cost_metric,

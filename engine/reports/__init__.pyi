@@ -13,10 +13,9 @@ from .charts import (
     write_chart as write_chart,
 )
 from .conclusions import findings as findings, setup as setup, setup_changes as setup_changes
-from .data import as_json as as_json, read_report as read_report
+from .data import read_report as read_report
 from .diagram.colouring import (
     Colouring as Colouring,
-    Measure as Measure,
     colouring as colouring,
     colouring_of_differences as colouring_of_differences,
 )
@@ -43,7 +42,6 @@ from .error_analysis.changes import (
 )
 from .error_analysis.conclusions import (
     error_sentences as error_sentences,
-    main_finding as main_finding,
     mistakes_table as mistakes_table,
     slices_sentence as slices_sentence,
     slices_table as slices_table,
@@ -69,25 +67,15 @@ from .scores import (
     score_figures as score_figures,
     score_sentences as score_sentences,
 )
-from .selection import (
-    decision as decision,
-    decision_table as decision_table,
-    variant_name as variant_name,
-    variant_names as variant_names,
-)
+from .selection import decision as decision, decision_table as decision_table
 from .summary import integers_sentence as integers_sentence, layers_table as layers_table
 from .tables import (
     comparison_table as comparison_table,
     headroom_table as headroom_table,
     kernels_table as kernels_table,
     memory_table as memory_table,
-    steps_table as steps_table,
     work_groups as work_groups,
 )
 from .timeline import LANES as LANES, Block as Block, blocks as blocks
 from .trace import TRACE as TRACE, write_trace as write_trace
-from .writing import (
-    REPORT as REPORT,
-    is_page as is_page,
-    write_report as write_report,
-)
+from .writing import REPORT as REPORT, is_page as is_page, write_report as write_report

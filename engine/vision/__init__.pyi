@@ -22,7 +22,6 @@ from .display.figures import (
 )
 from .display.planes import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
 from .exports import (
-    ANNOTATED as ANNOTATED,
     Export as Export,
     ImageFolder as ImageFolder,
     Job as Job,
@@ -75,23 +74,13 @@ from .metrics.confusion import Confusion as Confusion, is_stand_in as is_stand_i
 from .metrics.errors.analysis import Analysis as Analysis, Slice as Slice
 from .metrics.errors.mistakes import Mistake as Mistake
 from .metrics.errors.thresholds import with_best_thresholds as with_best_thresholds
-from .metrics.score import (
-    METRICS as METRICS,
-    Case as Case,
-    Curve as Curve,
-    Score as Score,
-    Scorer as Scorer,
-)
+from .metrics.score import METRICS as METRICS, Score as Score
 from .parts import (
     Box as Box,
     Boxes as Boxes,
     Classes as Classes,
-    Depth as Depth,
     Embedding as Embedding,
     Finding as Finding,
-    OutputImage as OutputImage,
-    Part as Part,
-    Regions as Regions,
     Tracks as Tracks,
 )
 from .parts.base import (
@@ -102,7 +91,7 @@ from .parts.base import (
 from .preprocessing.fitting import as_rgb as as_rgb
 from .preprocessing.presets import PRESETS as PRESETS
 from .results import FLOOR as FLOOR, Result as Result
-from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
+from .selecting import selection_for as selection_for
 from .stages.conventions import alignments as alignments
 from .stages.final import final_answers as final_answers
 from .stages.part import CropResult as CropResult, NextStage as NextStage
