@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.graph import Node
-from engine.graph.ops import Unary
+from engine.graph.ops import Array, Unary
+from engine.kernels import sources
+from engine.kernels.constant import padded
 from engine.kernels.tensor import Tensor
 
 # The expression for each kind of layer. {0} and {1} are its inputs, and {a} and {b} are its alpha
@@ -68,6 +70,7 @@ QUANTISATION_EXPRESSIONS = {
     "copy_quantised": "quantised_bits({0}, 0.0f)",  # value
     # value, low, high
     "lookup": "table_lookup(table, quantised_bits(clamped({0}, {1}, {2}), -{1}))",
+    "byte_lookup": "byte_lookup(table, quantised_bits(clamped({0}, {1}, {2}), -{1}))",
 }
 _SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
@@ -156,8 +159,15 @@ class Epilogue:
     @property
     def cost(self) -> int:
         """The work for one vector, in units of one cheap layer such as an addition."""
-        expensive = (*EXPENSIVE_KINDS, "lookup")
+        expensive = (*EXPENSIVE_KINDS, "lookup", "byte_lookup")
         return sum(_EXPENSIVE_COST if kind in expensive else 1 for kind in self.kinds)
+
+    @property
+    def table(self) -> Array:
+        """The argument `epilogue_table`. A table of bytes has four of them in each float."""
+        if "byte_lookup" not in self.kinds:
+            return np.array(self.lookup_table, np.float32)
+        return padded(np.array(self.lookup_table, np.uint8), (256,)).view(np.float32)
 
     def arguments(self, name: str = "epilogue") -> dict[str, Tensor]:
         """Return the operands under the names that they have as a kernel's arguments."""
@@ -181,7 +191,8 @@ class Epilogue:
             call_arguments.append("epilogue_table")
         lines = (*self.statements, f"return v{len(self.statements)};")
         body = "".join(f"  {line}\n" for line in lines)
+        helpers = sources.kernel_text("byte_table") if "byte_lookup" in self.kinds else ""
         return (
-            f"INLINE vec {name}({', '.join(parameters)}) {{\n{body}}}\n"
+            f"{helpers}INLINE vec {name}({', '.join(parameters)}) {{\n{body}}}\n"
             f"#define {name.upper()}(v, FETCH, p, q) {name}({', '.join(call_arguments)})\n"
         )

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from engine.devices.interface import TEXELS
 from engine.graph.ops import Pair
 from engine.kernels import sources
@@ -252,8 +250,7 @@ def launch(
     target = task.target
     reads = {"x": task.inputs[0], **extra, **task.epilogue.arguments()}
     if task.epilogue.lookup_table:
-        table = np.array(task.epilogue.lookup_table, np.float32)
-        reads["epilogue_table"] = Constant.table("epilogue", table)
+        reads["epilogue_table"] = Constant.table("epilogue", task.epilogue.table)
     writes = dict(written or {})
     if target.threads_sleep and "spin_wait" in sources.with_includes(kernel):
         writes["spin_counters"] = SPIN_COUNTERS

@@ -33,12 +33,17 @@ class Lowering:
     """
 
     def __init__(
-        self, rank: int, channel_axis: int | None, scalars: Mapping[str, float] | None = None
+        self,
+        rank: int,
+        channel_axis: int | None,
+        scalars: Mapping[str, float] | None = None,
+        bytes_only: bool = False,
     ) -> None:
         """`rank` and `channel_axis` describe the value with which the epilogue begins.
 
         `scalars` holds the operands that are single numbers. Give it only if the device gains by
-        replacing expensive layers with a lookup table, which is computed from them.
+        replacing expensive layers with a lookup table, which is computed from them. With
+        `bytes_only`, it gains only if the table's entries are quantised values.
         """
         self.layers: list[Node] = []
         """The lowered layers, none of which is a `Quantize`."""
@@ -50,6 +55,7 @@ class Lowering:
         self._rank = rank
         self._channel_axis = channel_axis
         self._scalars = scalars
+        self._bytes_only = bytes_only
         self._numbers = itertools.count()
 
     def lower(
@@ -96,10 +102,9 @@ class Lowering:
             bounds = [self._constant(bound - op.zero, op.axis) for bound in (op.low, op.high)]
             if tabulated := self._tabulate(layer, pending):
                 pending = pending[len(tabulated) :]
-                if output_type.quantised and not pending:  # The table gives the stored bytes.
-                    stored = output_type.quantise(np.array(self.lookup_table))
-                    self.lookup_table = (stored + _ROUNDING_BIAS).tolist()
-                renamed[tabulated[-1].output] = self._append("lookup", scaled, *bounds)
+                stored = output_type if output_type.quantised and not pending else None
+                last = tabulated[-1]
+                renamed[last.output] = self._append_lookup(last.op, stored, scaled, *bounds)
             elif output_type.quantised and not pending:
                 self._append("quantise", scaled, *bounds, self._constant(output_type.zero))
             else:
@@ -122,6 +127,22 @@ class Lowering:
                 return
         self.layers.append(replace(layer, inputs=inputs))
 
+    def _append_lookup(self, last: Op, stored: TensorType | None, *inputs: str) -> str:
+        """Append the lookup of a run that ends in `last`, which may give the `stored` bytes."""
+        real = np.array(self.lookup_table)
+        if not self._bytes_only:
+            if stored:
+                self.lookup_table = (stored.quantise(real) + _ROUNDING_BIAS).tolist()
+            return self._append("lookup", *inputs)
+        assert isinstance(last, Quantize)
+        kind = stored or last.type.unsigned
+        self.lookup_table = kind.quantise(real).tolist()
+        biased = self._append("byte_lookup", *inputs)
+        if stored:
+            return biased
+        zero = self._constant([kind.zero[0] + _ROUNDING_BIAS])
+        return self._append("dequantise", biased, zero, self._constant(kind.scale))
+
     def _tabulate(self, rounding: Node, following: Sequence[Node]) -> Sequence[Node]:
         """Try to replace the layers after a rounding by `lookup_table`. Return those replaced.
 
@@ -142,6 +163,9 @@ class Lowering:
                 break
             compute(layer, values)
             intermediate = values.keys() - self._scalars.keys() - {layer.output}
+            gives_bytes = isinstance(layer.op, Quantize) and layer.op.type.per_tensor
+            if self._bytes_only and not gives_bytes:
+                continue
             if not any(intermediate.intersection(later.inputs) for later in following[count:]):
                 covered = following[:count]
         if not any(layer.op.kind in EXPENSIVE_KINDS for layer in covered):

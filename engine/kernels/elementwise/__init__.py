@@ -53,7 +53,11 @@ def _launch(task: Task, may_write_padding: bool) -> Launch:
     tensors = {"y": y, "x": x, **task.epilogue.arguments()}
     axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
     vector_axis = axes[-1]
-    if vector_axis.length <= lanes // 2:
+    # Rows that are padded to vectors fill as many cache lines whichever way they are read.
+    innermost = strided.lane_sizes(tensors, vector_axis, axes[:-1], lanes)
+    are_padded = all(innermost[f"{name}_aligned"] for name in tensors) and len(axes) > 1
+    moves_padded_rows = task.target.cpu and may_write_padding and are_padded
+    if vector_axis.length <= lanes // 2 and not moves_padded_rows:
         # Take the innermost axis that is long enough, since its elements lie closest together.
         long_enough = _LONG_AXIS_VECTORS * lanes
         vector_axis = max(reversed(axes), key=lambda axis: min(axis.length, long_enough))

@@ -12,10 +12,13 @@ typedef short16 LooseShorts __attribute__((aligned(1)));
 #define VALUE uchar
 #define COPY(to, from) *(LooseBytes*)(to) = SOURCE(from)
 #define PAD(to) *(LooseBytes*)(to) = (uchar)zero
+typedef uchar LooseRegister __attribute__((ext_vector_type(32), aligned(1)));
+#define COPY_32(to, from) *(LooseRegister*)(to) = *(global const LooseRegister*)(from) ^ (uchar)sign_flip
 #else
 #define VALUE short
 #define COPY(to, from) *(LooseShorts*)(to) = __builtin_convertvector(SOURCE(from), short16) - (short)zero
 #define PAD(to) *(LooseShorts*)(to) = 0
+#define COPY_32(to, from) COPY(to, from), COPY((to) + 16, (from) + 16)
 #endif
 
 // A window that reaches into the padding is copied tap by tap.
@@ -42,10 +45,7 @@ typedef short16 LooseShorts __attribute__((aligned(1)));
       _Pragma("unroll 2") for (int n = count; n; n--, from += next, place += row_values) COPY(place, from); \
     else                                                                                    \
       ROLLED (int n = count; n; n--, from += next, place += row_values)                      \
-        ROLLED (long i = 0; i < length; i += 32) {                                          \
-          COPY(place + i, from + i);                                                        \
-          COPY(place + i + 16, from + i + 16);                                              \
-        }                                                                                   \
+        ROLLED (long i = 0; i < length; i += 32) COPY_32(place + i, from + i);              \
   }
 
 // This copies the windows of the output pixels from `first` to `end`. Those in the columns from

@@ -11,7 +11,7 @@ from engine.kernels import families
 from engine.kernels.epilogue import Epilogue
 from engine.kernels.quantisation import Lowering
 from engine.kernels.resize import PLANAR_FAMILIES
-from engine.kernels.target import Target
+from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
 from engine.planning.layout.allocation import Allocator
@@ -22,7 +22,10 @@ from engine.planning.plan import Placed
 
 _STORAGE_OF_BYTE_INPUTS: dict[str, Storage] = {"uint8": "uchar", "int8": "char"}
 _MAX_LANES_FOR_LOOKUP = 8
-"""With wider vectors, computing an activation is faster than looking each lane up in a table."""
+"""With wider vectors, an activation is computed faster than each lane is looked up in memory.
+
+A table of bytes then fits the registers, if the compiler takes x86's own instructions.
+"""
 _SPARE_DOWNLOAD_BYTES = 4096
 """An output is downloaded with its buffer if that is at most twice its size and this much more."""
 
@@ -189,11 +192,12 @@ class Layout:
         operands = {name: self._operand(group, name) for name in group.operands}
         types = {name: x.value_type for name, x in operands.items() if isinstance(x, Tensor)}
         scalars = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
-        looks_up = self._target.cpu and self._target.lanes <= _MAX_LANES_FOR_LOOKUP
+        wide = self._target.lanes > _MAX_LANES_FOR_LOOKUP
+        looks_up = self._target.cpu and not (wide and self._target.dot_instructions == PORTABLE)
         kernel_divides = self._preferences.multiplies_integers(group) and not isinstance(
             group.op, ops.ConvTranspose
         )
-        lowering = Lowering(len(group.shape), group.axis, scalars if looks_up else None)
+        lowering = Lowering(len(group.shape), group.axis, scalars if looks_up else None, wide)
         types = {group.value: value_type, **types}
         lowering.lower(group.value, group.epilogue, types, output_type, kernel_divides)
         for name, values in lowering.constants.items():

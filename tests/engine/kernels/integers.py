@@ -184,12 +184,15 @@ def residual():
     return net.case(net.rounded(net.plain(ops.Unary("relu"), y)))
 
 
-def swish():
+def swish(residual=False):
     """As TFLite has it, with every layer rounded."""
     net = Integers()
     x = net.rounded(net.conv(net.codes(1, 8, 5, 7), 16), dtype="int8")
     gate = net.rounded(net.plain(ops.Unary("sigmoid"), x), dtype="int8")
-    return net.case(net.rounded(net.plain(ops.Binary("mul"), x, gate), dtype="int8"))
+    y = net.rounded(net.plain(ops.Binary("mul"), x, gate), dtype="int8")
+    if residual:
+        y = net.rounded(net.plain(ops.Binary("add"), y, net.codes(1, 16, 5, 7)))
+    return net.case(y)
 
 
 def product(kind, *shapes, **settings):
@@ -222,6 +225,7 @@ CASES = {
     "depthwise by channel": depthwise_by_channel,
     "residual": residual,
     "swish": swish,
+    "swish and residual": lambda: swish(residual=True),
     "dense": lambda: product("dense", (1, 130), units=37),
     "dense rows": lambda: product("dense", (2, 9, 48), units=32, offset=50),
     "matmul": lambda: product("matmul", (2, 9, 21), (2, 21, 13)),
