@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QApplication
 from app.views.main_window import MainWindow
 from app.widgets import theme
 from engine.examples import EXAMPLE_SET, dataset_path
+from engine.storage import cache_folder
 from tests.app.driving import close, command, press, pump, settle, start
 
 IMAGES = Path(__file__).parent / "images"
@@ -78,6 +79,10 @@ def main() -> None:
     os.environ.update(QT_QPA_PLATFORM="offscreen", QT_SCALE_FACTOR="2")
     app = QApplication([])
     with tempfile.TemporaryDirectory() as scratch:
+        # Built programs are reused, but no tuning or earlier search is.
+        programs = cache_folder() / "programs"
+        programs.mkdir(parents=True, exist_ok=True)
+        Path(scratch, "programs").symlink_to(programs, target_is_directory=True)
         os.environ["LAYERSCOPE_CACHE"] = scratch
         for name in sys.argv[1:] or SCENES:
             os.environ["LAYERSCOPE_SETTINGS"] = str(Path(scratch, f"settings-{name}"))

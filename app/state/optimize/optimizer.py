@@ -40,7 +40,7 @@ DataKind = Literal["dataset", "folder", "example", "images"]
 FIRST_GOAL = Goal(speed_up=2.0, max_drop=0.02)
 """The goal that the window proposes until the user sets one."""
 EXAMPLE_GOAL = Goal(max_drop=0.02)
-"""It takes the place of `FIRST_GOAL` for `shapes`, which is too small to become twice as fast."""
+"""It takes the place of `FIRST_GOAL` for `shapes`, which few devices can make twice as fast."""
 _PAINT_MS = 40
 """The window has painted a change this long after it was made."""
 _MAX_DRAWING_S = 1.0

@@ -68,6 +68,7 @@ class TradeOffChart(Chart):
                 number = pg.TextItem(str(row.measurement.number), text_colour, anchor=(-0.2, 0.9))
                 number.setPos(*point)
                 self.addItem(number)
+        spots.sort(key=lambda spot: spot["symbol"] != "o")  # No dot may cover the square or star.
         self.addItem(pg.ScatterPlotItem(spots))
         lowest = min((values - margins).min(), plot.lowest_score or np.inf) - _SCORE_PADDING
         highest = (values + margins).max() + _SCORE_PADDING
