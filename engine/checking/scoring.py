@@ -245,7 +245,7 @@ def _recounted(read: Counts, used: int, failed: int) -> Counts:
 def score_stepwise(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
     """Score a network, and yield the fraction done after each image to let other work in.
 
-    A model with tiles is then also scored without them, to show whether they pay.
+    A model with tiles is then also scored without them, to show whether they help.
     """
     model = network.model
     split = _TILED_FRACTION if model.tile else 1.0
@@ -305,7 +305,7 @@ def _setup_warnings(model: Model, scope: Scope, tally: Tally) -> Iterator[str]:
 
 
 def _swapped_classes(confusion: Confusion) -> Sequence[str]:
-    """Say what the commonest classes are taken for, if renaming them would fix most mistakes."""
+    """Say what the commonest classes are mistaken for, if renaming them would fix most mistakes."""
     counts: Counter[tuple[str, str]] = Counter()
     for pair, sources in confusion.cells.items():
         if not any(map(is_stand_in, pair)):

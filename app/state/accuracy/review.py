@@ -32,7 +32,7 @@ from engine.vision import (
 THUMBNAIL_PX = 200
 SUSPECTS = "likely label error"
 WHOLE_IMAGES = "whole images"
-"""These two can be chosen like a kind of mistake. The second lists every image, worst first."""
+"""A filter that is chosen like a kind of mistake, and lists every image, worst first."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Review(QObject):
         self.scored: Scored | None = None
         self.filter = MistakeFilter()
         self.mistakes: Sequence[Mistake] = ()
-        """The listed ones, worst first."""
+        """The mistakes that are listed, worst first."""
         self.mistake: Mistake | None = None
         self.still: Still | None = None
         self.thumbnails = Thumbnails(self, Channel(workers.images), self._read_thumbnail)

@@ -27,7 +27,7 @@ _CROP_FACTOR = 1.5
 _SMALLEST_CROP = 48
 _SMALLEST_WITH_TEXT = 320
 _DASH_PERIOD = 16
-"""A true box is dashed in a thumbnail, so that not only its colour tells it from an answer."""
+"""A true box is dashed in a thumbnail, so that it differs from a prediction in more than colour."""
 
 
 def mistake_figures(mistake: Mistake, scorer: Scorer) -> list[Figure]:

@@ -108,7 +108,7 @@ def _two_proportions_p_value(counts: Array, is_inside: Array) -> float:
 
 
 def p_value_of(counts: Array, is_inside: Array) -> float:
-    """Return the chance that as many random units would be as far below the rest as these are.
+    """Return the one-sided p-value for the slice's metric being below that of the other units.
 
     The difference is divided by its standard error. That keeps the test valid where the units in
     the slice vary more than the others, as images with few objects do.
