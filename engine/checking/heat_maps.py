@@ -23,7 +23,7 @@ from engine.vision.parts import Box, Boxes, Classes, Finding
 from engine.vision.parts.base import EVALUATION
 from engine.vision.parts.regions import is_background
 from engine.vision.results import Result
-from engine.vision.stages.crops import CropTransform, chosen, cut_out, region_of
+from engine.vision.stages.crops import CropTransform, cut_out, findings_to_crop, region_of
 from engine.vision.stages.part import NextStage
 
 _OPAQUE_FROM = 0.3
@@ -164,7 +164,7 @@ def _of_next_stage(
     model = network.model
     plain = view.result
     assert network.then and plain.prediction
-    detections = chosen(plain.findings(EVALUATION), model)
+    detections = findings_to_crop(plain.findings(EVALUATION), model)
     detections.sort(key=lambda each: -each.score * _overlap(each.box, finding.box))
     detections = detections[: _MAX_CROPS if finding.box else 1]
     staged = with_next_stage(network, plain, detections).prediction

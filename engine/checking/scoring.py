@@ -35,7 +35,7 @@ from engine.vision.metrics.errors.traits import Traits, traits_of
 from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
-from engine.vision.stages.crops import chosen
+from engine.vision.stages.crops import findings_to_crop
 from engine.vision.stages.part import NextStage
 from engine.vision.tiling.grid import run_count
 from engine.wording import counted, listed
@@ -199,7 +199,7 @@ class Scoring:
         stage = result.prediction.part(NextStage) if result.prediction else None
         if stage:
             model = self._model
-            found = chosen(result.findings(model.selection), model)
+            found = findings_to_crop(result.findings(model.selection), model)
             self._crop_counts[result.source.path] = len(found)
             self._failed_crops += sum(bool(crop.result.error) for crop in stage.crops.values())
 

@@ -22,7 +22,7 @@ from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.parts import Finding, Keypoints, OrientedBoxes
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
-from engine.vision.stages.crops import chosen
+from engine.vision.stages.crops import findings_to_crop
 
 MAX_OBJECTS = 1000
 _COUNTS = (0, 1, 2, 5, 10, 20)
@@ -149,7 +149,7 @@ class _Scene:
         first_stage = network.view(replace(model, then=None, track=False))
         own_sample = image_sample(model, replace(sample.source, kind="picture"), image)
         result = next(run_samples(first_stage, [own_sample], model.selection.floor))
-        findings = chosen(result.findings(model.selection), model)
+        findings = findings_to_crop(result.findings(model.selection), model)
         if findings and sample.image is not None:
             return cls(network, first_stage, result, findings, is_real=True)
         prediction = _made_up_detection(model, (image.shape[1], image.shape[0]))

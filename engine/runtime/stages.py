@@ -19,9 +19,9 @@ from engine.vision.results import Result
 from engine.vision.stages.crops import (
     CropTransform,
     Region,
-    chosen,
     cropped_classes,
     cut_out,
+    findings_to_crop,
     region_of,
 )
 from engine.vision.stages.part import CropResult, NextStage, stage_selection
@@ -61,7 +61,7 @@ def with_next_stage(
     start_ms = network.clock_ms()
     earlier = result.prediction.part(NextStage)
     known = earlier.crops if earlier else {}
-    to_crop = chosen(findings, model)
+    to_crop = findings_to_crop(findings, model)
     wanted = [finding for finding in to_crop if finding.candidate not in known]
     crops: list[CropResult] = []
     for first in range(0, len(wanted), _CROPS_AT_ONCE):

@@ -15,7 +15,7 @@ from engine.vision.inputs.sources import Source
 from engine.vision.parts import Boxes, Classes, Finding
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
-from engine.vision.stages.crops import chosen, cut_out, region_of
+from engine.vision.stages.crops import cut_out, findings_to_crop, region_of
 from engine.vision.stages.part import NextStage
 
 _FORBIDDEN = re.compile(r'[\\/:*?"<>|\x00-\x1f\x7f]')
@@ -33,7 +33,7 @@ def _add(folder: ImageFolder, result: Result, image: Array) -> None:
     findings = result.findings(folder.job.selection)
     numbers = {finding.candidate: number for number, finding in enumerate(findings)}
     stem = _flat_stem(folder.job, result.source)
-    for finding in chosen(findings, model):
+    for finding in findings_to_crop(findings, model):
         with suppress(InputError):
             pixels, _ = cut_out(image, region_of(prediction, finding, model.cropping))
             name = f"{stem}_{numbers[finding.candidate]}"

@@ -76,7 +76,7 @@ def cropped_classes(model: Model) -> frozenset[int] | None:
     return indices if names else None
 
 
-def chosen(findings: Iterable[Finding], model: Model) -> list[Finding]:
+def findings_to_crop(findings: Iterable[Finding], model: Model) -> list[Finding]:
     """Return the detections of the classes that are cropped."""
     indices = cropped_classes(model)
     return [finding for finding in findings if indices is None or finding.index in indices]
