@@ -118,7 +118,7 @@ def test_a_profile_has_each_stage_and_the_latency_by_objects(layerscope):
     assert "Every step of colours" in Path("a.html").read_text("utf-8")
     compared = layerscope("compare", "a.json", "a.json", "--json").json
     assert compared["reports"][0]["latency_ms"] == loads[4].total_ms
-    assert "is for a second stage" in layerscope("profile", "fixed.toml", "--objects", 2).err
+    assert "needs a second stage" in layerscope("profile", "fixed.toml", "--objects", 2).err
 
 
 def test_a_command_for_one_network_says_what_it_leaves_out(layerscope):
