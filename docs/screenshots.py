@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QApplication
 
 from app.views.main_window import MainWindow
 from app.widgets import theme
+from app.window import keep_responsive
 from engine.examples import EXAMPLE_SET, dataset_path
 from engine.storage import cache_folder
 from tests.app.driving import close, command, press, pump, settle, start
@@ -78,6 +79,7 @@ def main() -> None:
     IMAGES.mkdir(exist_ok=True)
     os.environ.update(QT_QPA_PLATFORM="offscreen", QT_SCALE_FACTOR="2")
     app = QApplication([])
+    keep_responsive(app)  # It also keeps the cycle collector off the worker threads.
     with tempfile.TemporaryDirectory() as scratch:
         # Built programs are reused, but no tuning or earlier search is.
         programs = cache_folder() / "programs"
