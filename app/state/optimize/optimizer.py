@@ -69,7 +69,7 @@ class Optimizer(QObject):
     """
 
     changed = Signal()
-    _updated = Signal(int, object, object)
+    _updated = Signal(int, object)
 
     def __init__(
         self,
@@ -98,6 +98,11 @@ class Optimizer(QObject):
         self._search_number = 0
         self._copied: dict[str, Measurement] = {}
         """The search's measurements as they were last copied into the window's store, by id."""
+        # One event serves every result. If one that a timer is connected to were destroyed on the
+        # search's thread, PySide would crash.
+        self._drawn = threading.Event()
+        self._painting = QTimer(self, singleShot=True, interval=_PAINT_MS)
+        self._painting.timeout.connect(self._on_painted)
         self._channel = active.channel()
         self._channel.answered.connect(self._take)
         self._channel.busy_changed.connect(self.changed)
@@ -183,14 +188,17 @@ class Optimizer(QObject):
         The search's next step is to load and plan a variant, in pure Python. A redraw at the same
         time would stall, since each of its thousands of calls into Python must wait for the GIL.
         """
-        drawn = threading.Event()
-        self._updated.emit(search_number, result, drawn)
-        drawn.wait(_MAX_DRAWING_S)
+        self._drawn.clear()
+        self._updated.emit(search_number, result)
+        self._drawn.wait(_MAX_DRAWING_S)
 
-    def _on_update(self, search_number: int, result: Optimization, drawn: threading.Event) -> None:
+    def _on_update(self, search_number: int, result: Optimization) -> None:
         if search_number == self._search_number:
             self._take(result)
-        QTimer.singleShot(_PAINT_MS, drawn.set)
+        self._painting.start()
+
+    def _on_painted(self) -> None:
+        self._drawn.set()
 
     def _take(self, result: Optimization) -> None:
         self.result = result
