@@ -9,7 +9,7 @@ from .profiling.measure import profile as profile
 from .progress import Progress as Progress, silent as silent
 from .reports.writing import write_report as write_report
 from .runtime.compiling import compile as compile
-from .runtime.predicting import predict as predict
+from .runtime.prediction.predicting import predict as predict
 from .spreadsheet import escape_formula as escape_formula
 from .stamps import History as History
 from .storage import settings_folder as settings_folder, store_json as store_json

@@ -21,9 +21,9 @@ from engine.planning.limits import obstacle
 from engine.planning.targets import gpu_title, has_half_arithmetic
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
-from engine.runtime.gpu_calibration import calibrate_on_first_use
-from engine.runtime.gpu_calibration_store import stored_calibration
-from engine.runtime.instruction_checks import reraise_unless_kernel_failed
+from engine.runtime.findings.gpu_calibration import calibrate_on_first_use
+from engine.runtime.findings.gpu_calibration_store import stored_calibration
+from engine.runtime.findings.instruction_checks import reraise_unless_kernel_failed
 from engine.runtime.network import Network
 from engine.timing import Contender, time_in_turns
 from engine.tolerances import compare_step_outputs

@@ -12,9 +12,9 @@ from engine.graph.ops import Array
 from engine.graph.suppression import overlaps
 from engine.model import Model, Selection
 from engine.progress import Progress, silent
-from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
-from engine.runtime.stages import with_next_stage
+from engine.runtime.prediction.batches import run_batches
+from engine.runtime.prediction.stages import with_next_stage
 from engine.vision.display.figures import Figure, Legend, Raster
 from engine.vision.heads import predicted_parts
 from engine.vision.inputs.samples import image_sample

@@ -14,8 +14,8 @@ from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.graph.reference import relative_error
 from engine.progress import Progress
-from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.prediction.batches import run_batches
 from engine.vision.inputs.samples import Sample
 from engine.vision.parts import Finding
 from engine.vision.parts.base import EVALUATION

@@ -13,7 +13,7 @@ from engine.errors import InputError, ModelError
 from engine.model import Model, Selection
 from engine.progress import Progress
 from engine.runtime.network import Network
-from engine.runtime.predicting import run_sources
+from engine.runtime.prediction.predicting import run_sources
 from engine.vision.datasets.dataset import Counts, Dataset, Item, Scope
 from engine.vision.datasets.exif import is_rotated
 from engine.vision.datasets.matching import Matching, distinct_names, match_classes

@@ -14,9 +14,9 @@ from engine.graph.ops import Array, is_dynamic
 from engine.graph.reference import compute, evaluate_layers, given_values, relative_error
 from engine.model import Selection, stores_halves
 from engine.progress import Progress, silent
+from engine.runtime.execution.records import Visit
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
-from engine.runtime.records import Visit
 from engine.tolerances import SAME_ARITHMETIC, TOLERANCES, TensorAgreement, compare_step_outputs
 from engine.vision.agreement import compare_answers
 from engine.vision.inputs.samples import Sample

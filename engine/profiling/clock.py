@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.runtime.records import Trace
+from engine.runtime.execution.records import Trace
 
 _RATE_TOLERANCE = 0.1
 """The fraction by which the two clocks may disagree before the device's is corrected."""

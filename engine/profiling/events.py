@@ -10,7 +10,7 @@ from engine.graph.ops import Array
 from engine.planning.plan import Step
 from engine.profiling.clock import Readings
 from engine.profiling.timings import LaunchFacts, Span, Stages, TimedStep
-from engine.runtime.records import Trace
+from engine.runtime.execution.records import Trace
 
 
 def step_run_ms(traces: Sequence[Trace], readings: Readings, index: int) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.profiling.timings import LimitingStage, Stages
 from engine.progress import Progress
-from engine.runtime.batches import run_batches
-from engine.runtime.given import source_samples
 from engine.runtime.inputs import sample_of
 from engine.runtime.network import Network
+from engine.runtime.prediction.batches import run_batches
+from engine.runtime.prediction.given import source_samples
 from engine.vision.inputs.samples import DECODING_THREADS, Sample
 from engine.vision.inputs.sources import Source
 from engine.vision.preprocessing.fitting import FittedImage

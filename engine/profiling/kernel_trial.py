@@ -10,9 +10,9 @@ from engine.profiling.clock import read_events
 from engine.profiling.events import step_run_ms, timed_step
 from engine.profiling.timings import TimedStep
 from engine.progress import Progress, silent
+from engine.runtime.execution.records import Trace
 from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
-from engine.runtime.records import Trace
 from engine.timing import noise_percent, relative_margin, time_in_turns
 from engine.tolerances import compare_step_outputs
 

@@ -23,9 +23,9 @@ from engine.profiling.sustained import MAX_SECONDS, run_sustained, throttling_wa
 from engine.profiling.tiled import time_tiled_image
 from engine.profiling.timings import Interval, Spread
 from engine.progress import Progress, silent
+from engine.runtime.execution.records import Trace
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
-from engine.runtime.records import Trace
 from engine.timing import UNSTEADY_MARGIN, time_in_turns
 
 MAX_RUNS = 100_000

@@ -15,8 +15,8 @@ from engine.model import Model, Selection
 from engine.progress import Progress
 from engine.quantities import Amount, Count, Positive
 from engine.runtime.network import Network
-from engine.runtime.predicting import run_samples
-from engine.runtime.stages import prepared_sample, with_next_stage
+from engine.runtime.prediction.predicting import run_samples
+from engine.runtime.prediction.stages import prepared_sample, with_next_stage
 from engine.timing import relative_margin, time_in_turns
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.parts import Finding, Keypoints, OrientedBoxes

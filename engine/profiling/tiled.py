@@ -7,7 +7,7 @@ from engine.profiling.timings import TiledImage
 from engine.progress import Progress
 from engine.runtime.inputs import arrays_for
 from engine.runtime.network import Network
-from engine.runtime.tiles import network_for_tiles, run_tiles
+from engine.runtime.prediction.tiles import network_for_tiles, run_tiles
 from engine.timing import time_in_turns
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.tiling.grid import Grid, run_count

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from engine.quantities import Amount, Count, Positive
-from engine.runtime.records import Role
+from engine.runtime.execution.records import Role
 
 _TENSOR_CORE_RATES = {"tf32": 0.5, "int8": 2.0}
 """NVIDIA's peak rates for other data types, as multiples of the rate for fp16."""

@@ -16,10 +16,10 @@ from engine.planning.plan import Options
 from engine.planning.planner import make_plans, whole_graph
 from engine.planning.targets import precision_warning
 from engine.progress import Progress, silent
-from engine.runtime import instruction_checks
-from engine.runtime.executor import Executor
-from engine.runtime.findings import stored_findings
-from engine.runtime.gpu_calibration import calibrate_on_first_use
+from engine.runtime.execution.executor import Executor
+from engine.runtime.findings import instruction_checks
+from engine.runtime.findings.gpu_calibration import calibrate_on_first_use
+from engine.runtime.findings.stored import stored_findings
 from engine.runtime.later_builds import LaterBuilds
 from engine.runtime.network import Network
 from engine.runtime.stage_networks import StageNetworks

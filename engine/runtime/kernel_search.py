@@ -17,8 +17,8 @@ from engine.planning.limits import obstacle
 from engine.planning.pins import Pin, named_candidate
 from engine.planning.plan import Plan
 from engine.progress import Progress
-from engine.runtime.executor import Executor
-from engine.runtime.tuning_store import Timings
+from engine.runtime.execution.executor import Executor
+from engine.runtime.findings.tuning_store import Timings
 from engine.timing import time_in_turns
 from engine.tolerances import compare_step_outputs
 

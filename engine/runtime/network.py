@@ -22,14 +22,14 @@ from engine.model import Model
 from engine.planning.pins import named_candidate
 from engine.planning.plan import Memory, Options, Step
 from engine.progress import Progress, silent
-from engine.runtime import stepping
-from engine.runtime.device_arrays import DeviceArrays, warn_of_host_copy
-from engine.runtime.executor import Executor
+from engine.runtime.execution import stepping
+from engine.runtime.execution.device_arrays import DeviceArrays, warn_of_host_copy
+from engine.runtime.execution.executor import Executor
+from engine.runtime.execution.persistent_trial import try_persistent_kernels
+from engine.runtime.execution.records import Startup, Trace, Visit
+from engine.runtime.execution.split_traces import concatenated
 from engine.runtime.frames.path import Candidates, FramePath, can_preprocess_on_device
 from engine.runtime.later_builds import LaterBuilds
-from engine.runtime.persistent_trial import try_persistent_kernels
-from engine.runtime.records import Startup, Trace, Visit
-from engine.runtime.split_traces import concatenated
 from engine.runtime.stage_networks import StageNetworks
 from engine.vision.preprocessing.fitting import FittedImage
 

@@ -13,9 +13,9 @@ from engine.errors import InputError, OutputError
 from engine.model import Model
 from engine.planning.planner import pins_for_tuned
 from engine.progress import Progress, silent
+from engine.runtime.findings.tuning_store import Timings, add_timings, stored_tuning
 from engine.runtime.kernel_search import KernelChange, KernelSearch
 from engine.runtime.network import Network
-from engine.runtime.tuning_store import Timings, add_timings, stored_tuning
 from engine.wording import counted, duration
 
 USUAL_SECONDS = 40

@@ -13,7 +13,7 @@ from engine.profiling.changes import QUANTISE, Change, ScoreChange, Tried
 from engine.progress import Progress, silent
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
-from engine.runtime.predicting import run_sample
+from engine.runtime.prediction.predicting import run_sample
 from engine.runtime.tuning import USUAL_SECONDS, tune
 from engine.timing import Contender, noise_percent, time_in_turns
 from engine.tolerances import OTHER_VARIANT

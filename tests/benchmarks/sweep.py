@@ -27,9 +27,9 @@ from engine.planning.binding import BoundPlan, buffer_of, program_of
 from engine.planning.limits import obstacle
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.runtime.buffers import Buffers
-from engine.runtime.findings import stored_findings
-from engine.runtime.programs import Programs
+from engine.runtime.execution.buffers import Buffers
+from engine.runtime.execution.programs import Programs
+from engine.runtime.findings.stored import stored_findings
 from tests.benchmarks.speed import FIVE, WIDE, exported, processes
 
 SAMPLE_BYTES = 2**18

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.errors import ModelError
-from engine.formats.importing.movement import channels_first_source
+from engine.formats.importing.operators.movement import channels_first_source
 from engine.formats.importing.refusals import Problems
 from engine.formats.importing.source import Result, SourceGraph, SourceLayer, needed_layers
 from engine.formats.importing.stated_shapes import PartialShape, StatedShapes

@@ -14,7 +14,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from engine.errors import ModelError
-from engine.formats.importing import integers
+from engine.formats.importing.operators import integers
 from engine.formats.importing.source import SourceGraph, SourceLayer, needed_layers
 from engine.formats.importing.stated_shapes import PartialShape, fits
 from engine.formats.importing.translation import Imported, Translation

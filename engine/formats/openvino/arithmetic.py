@@ -5,9 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from engine.formats.importing import integers
-from engine.formats.importing.elementwise import PREDICATES, clip, power, square, swish, where
-from engine.formats.importing.reductions import per_channel
+from engine.formats.importing.operators import integers
+from engine.formats.importing.operators.elementwise import (
+    PREDICATES,
+    clip,
+    power,
+    square,
+    swish,
+    where,
+)
+from engine.formats.importing.operators.reductions import per_channel
 from engine.formats.importing.source import Result
 from engine.formats.importing.values import (
     QuantisedWeights,

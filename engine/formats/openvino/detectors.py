@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from engine.formats.importing.detection import Detections, decode_boxes, suppress
-from engine.formats.importing.elementwise import clip
-from engine.formats.importing.movement import concat, part, reshape_to
+from engine.formats.importing.operators.detection import Detections, decode_boxes, suppress
+from engine.formats.importing.operators.elementwise import clip
+from engine.formats.importing.operators.movement import concat, part, reshape_to
 from engine.formats.importing.values import (
     Value,
     apply,

@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from engine.formats.importing.linear import matmul
-from engine.formats.importing.movement import pad
-from engine.formats.importing.pools import PoolFunction, global_pool, pool, with_overhang
-from engine.formats.importing.resizing import Target, resize, scaled_length
+from engine.formats.importing.operators.linear import matmul
+from engine.formats.importing.operators.movement import pad
+from engine.formats.importing.operators.pools import PoolFunction, global_pool, pool, with_overhang
+from engine.formats.importing.operators.resizing import Target, resize, scaled_length
+from engine.formats.importing.operators.windows import axis_windows
 from engine.formats.importing.values import Value, apply, floats, positive_axis
-from engine.formats.importing.windows import axis_windows
 from engine.formats.openvino.layer import Importer, IrLayer
 from engine.formats.openvino.weights import swap_last_axes
 from engine.formats.openvino.windows import padding_of, windows_of

@@ -4,7 +4,13 @@ import math
 
 import numpy as np
 
-from engine.formats.importing.indexing import gather, gather_elements, gather_nd, scatter_nd, top_k
+from engine.formats.importing.operators.indexing import (
+    gather,
+    gather_elements,
+    gather_nd,
+    scatter_nd,
+    top_k,
+)
 from engine.formats.importing.values import Value, constant, positive_axis, reshape
 from engine.formats.openvino.layer import Importer, IrLayer
 from engine.graph.ops.base import require

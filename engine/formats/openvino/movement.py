@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.formats.importing import blocks, movement
-from engine.formats.importing.movement import Pads
+from engine.formats.importing.operators import blocks, movement
+from engine.formats.importing.operators.movement import Pads
 from engine.formats.importing.values import Symbol, Value, positive_axis, reshape, transpose
 from engine.formats.openvino.layer import Importer, IrLayer, held_type
 from engine.graph.ops.base import require

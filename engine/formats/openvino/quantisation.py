@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.formats.importing.quantisation import (
+from engine.formats.importing.operators.quantisation import (
     MOST_LEVELS,
     TINY_SCALE,
     fake_quantise,

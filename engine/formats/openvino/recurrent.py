@@ -1,6 +1,6 @@
 """Importers of OpenVINO's LSTMSequence and GRUSequence."""
 
-from engine.formats.importing.recurrent import (
+from engine.formats.importing.operators.recurrent import (
     DIRECTIONS,
     InputWeights,
     by_gate,

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from engine.formats.importing import integers
-from engine.formats.importing.elementwise import square
-from engine.formats.importing.reductions import (
+from engine.formats.importing.operators import integers
+from engine.formats.importing.operators.elementwise import square
+from engine.formats.importing.operators.reductions import (
     affine,
     batch_norm,
     normalised_groups,

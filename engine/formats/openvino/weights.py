@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.importing.einsum import einsum
-from engine.formats.importing.linear import convolve, last_axes_swapped, matmul
-from engine.formats.importing.movement import merged_transpose
+from engine.formats.importing.operators.einsum import einsum
+from engine.formats.importing.operators.linear import convolve, last_axes_swapped, matmul
+from engine.formats.importing.operators.movement import merged_transpose
 from engine.formats.importing.values import Symbol, Value, apply, binary
 from engine.formats.openvino.layer import Importer, IrLayer
 from engine.formats.openvino.windows import padding_of, windows_of

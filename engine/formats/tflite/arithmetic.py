@@ -5,11 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from engine.formats.importing import integers
-from engine.formats.importing.elementwise import PREDICATES, fold_left, power, square, where
-from engine.formats.importing.indexing import index_of_best, top_k
-from engine.formats.importing.quantisation import fake_quantise
-from engine.formats.importing.reductions import reduce_axes, sorted_axes
+from engine.formats.importing.operators import integers
+from engine.formats.importing.operators.elementwise import (
+    PREDICATES,
+    fold_left,
+    power,
+    square,
+    where,
+)
+from engine.formats.importing.operators.indexing import index_of_best, top_k
+from engine.formats.importing.operators.quantisation import fake_quantise
+from engine.formats.importing.operators.reductions import reduce_axes, sorted_axes
 from engine.formats.importing.values import (
     Value,
     apply,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from engine.formats.importing.detection import Detections, decode_boxes, suppress
-from engine.formats.importing.indexing import gather, top_k
-from engine.formats.importing.movement import broadcast, pad, part
+from engine.formats.importing.operators.detection import Detections, decode_boxes, suppress
+from engine.formats.importing.operators.indexing import gather, top_k
+from engine.formats.importing.operators.movement import broadcast, pad, part
 from engine.formats.importing.values import Value, binary, reshape, transpose
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.formats.tflite.options import POST_PROCESS

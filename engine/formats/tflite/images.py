@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from engine.formats.importing.elementwise import square
-from engine.formats.importing.pools import PoolFunction, global_pool, pool
-from engine.formats.importing.resizing import nearest_resize
+from engine.formats.importing.operators.elementwise import square
+from engine.formats.importing.operators.pools import PoolFunction, global_pool, pool
+from engine.formats.importing.operators.resizing import nearest_resize
 from engine.formats.importing.values import Value, apply, unary
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.formats.tflite.layout import to_nchw, to_nhwc

@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.formats.importing.consumption import Attributes
-from engine.formats.importing.elementwise import clip
 from engine.formats.importing.layer import Layer
-from engine.formats.importing.movement import channels_first_source
+from engine.formats.importing.operators.elementwise import clip
+from engine.formats.importing.operators.movement import channels_first_source
 from engine.formats.importing.values import Symbol, Value, apply, binary, unary
 from engine.formats.tflite.layout import to_nhwc
 from engine.formats.tflite.tensors import Tensor

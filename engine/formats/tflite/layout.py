@@ -7,7 +7,7 @@ transpose. Layers in between work on the NCHW tensor too, so no transpose stays 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from engine.formats.importing.movement import channels_first_source, merged_transpose
+from engine.formats.importing.operators.movement import channels_first_source, merged_transpose
 from engine.formats.importing.values import Value, reshape, transpose
 from engine.graph.ops.base import require
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from engine.formats.importing import blocks, movement
-from engine.formats.importing.indexing import gather, gather_nd
-from engine.formats.importing.movement import Pads
+from engine.formats.importing.operators import blocks, movement
+from engine.formats.importing.operators.indexing import gather, gather_nd
+from engine.formats.importing.operators.movement import Pads
 from engine.formats.importing.values import Symbol, Value, positive_axis, reshape
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.formats.tflite.layout import (

@@ -7,7 +7,7 @@ every run.
 
 import numpy as np
 
-from engine.formats.importing.recurrent import InputWeights, recur
+from engine.formats.importing.operators.recurrent import InputWeights, recur
 from engine.formats.importing.values import Value, floats, reshape, transpose
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.graph import ops

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.importing.einsum import einsum
-from engine.formats.importing.linear import (
+from engine.formats.importing.operators.einsum import einsum
+from engine.formats.importing.operators.linear import (
     convolve,
     gemm,
     last_axes_swapped,
@@ -15,9 +15,9 @@ from engine.formats.importing.linear import (
     transposed_matrices,
     with_dynamic_quantisation,
 )
-from engine.formats.importing.movement import merged_transpose
+from engine.formats.importing.operators.movement import merged_transpose
+from engine.formats.importing.operators.windows import Padding, axis_windows
 from engine.formats.importing.values import QuantisedWeights, Symbol, Value, constant, reshape
-from engine.formats.importing.windows import Padding, axis_windows
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.formats.tflite.layout import to_nchw, to_nhwc
 from engine.formats.tflite.options import MEDIAPIPE_TRANSPOSED

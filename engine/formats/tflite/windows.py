@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tflite
 
+from engine.formats.importing.operators.windows import AxisWindow, axis_windows
 from engine.formats.importing.values import Value
-from engine.formats.importing.windows import AxisWindow, axis_windows
 from engine.formats.tflite.layer import TfliteLayer
 from engine.graph.ops.base import require
 

@@ -12,11 +12,11 @@ from engine.graph.ops import Array
 from engine.model import Model
 from engine.output_settings import Head
 from engine.planning.plan import Plan
-from engine.runtime.executor import Executor
+from engine.runtime.execution.executor import Executor
+from engine.runtime.findings.instruction_checks import reraise_unless_kernel_failed
 from engine.runtime.frames.gathering import Gathering, Unsuited
 from engine.runtime.frames.layout import resizes_columns_first
 from engine.runtime.frames.runner import FrameRunner
-from engine.runtime.instruction_checks import reraise_unless_kernel_failed
 from engine.vision.heads import decoding_of
 from engine.vision.heads.levels import Decoding
 from engine.vision.preprocessing.fitting import FittedImage

@@ -13,7 +13,7 @@ from engine.kernels import frames
 from engine.model import Model
 from engine.planning.binding import buffer_of
 from engine.planning.plan import Plan
-from engine.runtime.executor import Executor
+from engine.runtime.execution.executor import Executor
 from engine.runtime.frames.gathering import HEADER_WORDS, Gathering, list_bytes
 from engine.runtime.frames.layout import InputFormat, Layout, input_format, lay_out
 from engine.vision.preprocessing.fitting import FittedImage

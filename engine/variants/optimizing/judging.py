@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.network import Network
-from engine.runtime.predicting import run_sources
+from engine.runtime.prediction.predicting import run_sources
 from engine.tolerances import OTHER_VARIANT
 from engine.variants.optimizing.images import SearchImages
 from engine.vision.agreement import compare_answers

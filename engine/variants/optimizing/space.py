@@ -14,8 +14,8 @@ from engine.model import Model, Precision
 from engine.planning.planner import make_plans
 from engine.profiling.changes import Change, can_quantise
 from engine.progress import Progress
-from engine.runtime.findings import stored_findings
-from engine.runtime.instruction_checks import check_bf16
+from engine.runtime.findings.instruction_checks import check_bf16
+from engine.runtime.findings.stored import stored_findings
 from engine.storage import replacing, store_json
 from engine.variants.changing import apply_change, quantised
 from engine.variants.optimizing.images import SearchImages

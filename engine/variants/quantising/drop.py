@@ -10,7 +10,7 @@ from engine.errors import InputError
 from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.compiling import compile
-from engine.runtime.predicting import run_sample
+from engine.runtime.prediction.predicting import run_sample
 from engine.tolerances import OTHER_VARIANT, largest_error
 from engine.vision.agreement import compare_answers
 from engine.vision.datasets.dataset import Dataset

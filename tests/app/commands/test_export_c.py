@@ -17,7 +17,7 @@ from engine.graph.reference import relative_error
 from engine.planning import Options, plan_for_absent
 from engine.planning.persistent import PersistentRun
 from engine.reports import read_report
-from engine.runtime import persistent_trial
+from engine.runtime.execution import persistent_trial
 from tests import arm
 from tests.building import make
 from tests.conftest import KEPT
@@ -294,7 +294,7 @@ def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     net = Net(8, 3, 18, 7)
     model = net.model(net.conv(net.unary("relu", net.conv(net.x, 12, 3)), 12))
     slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
-    monkeypatch.setattr("engine.runtime.findings.stored_peaks", lambda device: slow)
+    monkeypatch.setattr("engine.runtime.findings.stored.stored_peaks", lambda device: slow)
     with engine.compile(model, as_nvidia(as_gpu(device))) as network:
         write_c(network, tmp_path / "out")
     # The device only posed as one of NVIDIA's.

@@ -11,7 +11,7 @@ from engine.colours import track_colour
 from engine.figures import KeyFigure
 from engine.graph.suppression import overlaps
 from engine.reports import read_report, score_figures
-from engine.runtime.tiles import network_for_tiles
+from engine.runtime.prediction.tiles import network_for_tiles
 from tests import brief_search
 from tests.app.window import files
 from tests.engine.vision import labelled

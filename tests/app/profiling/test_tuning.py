@@ -4,8 +4,8 @@ import engine
 from app.state.profile import tuning as tuning_state
 from engine.planning.limits import obstacle
 from engine.planning.planner import make_plan
+from engine.runtime.findings.tuning_store import Timings, add_timings
 from engine.runtime.kernel_search import KernelSearch
-from engine.runtime.tuning_store import Timings, add_timings
 from tests.app.driving import banners, command, press, settle, wait_for
 
 

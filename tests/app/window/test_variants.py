@@ -9,7 +9,7 @@ import engine
 from engine import settings_folder
 from engine.examples import EXAMPLES
 from engine.profiling import Change
-from engine.runtime.tuning_store import stored_tuning
+from engine.runtime.findings.tuning_store import stored_tuning
 from tests.app.driving import (
     banners,
     close,

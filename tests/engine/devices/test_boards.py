@@ -30,7 +30,7 @@ from engine.devices.agent import weight_cache
 from engine.devices.remote.connection import Connection
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.progress import abandoned
-from engine.runtime.tuning_store import path_for
+from engine.runtime.findings.tuning_store import path_for
 from tests.boards import HOST, PYTHON, ends, free_port
 from tests.engine.devices import standins
 from tests.engine.kernels.harness import Net

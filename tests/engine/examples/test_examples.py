@@ -19,7 +19,7 @@ from engine.examples.shapes.images import LABELS, draw_image
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Selection
 from engine.progress import silent
-from engine.runtime.predicting import run_sample
+from engine.runtime.prediction.predicting import run_sample
 from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source
 from tests.engine.formats.predicting import findings

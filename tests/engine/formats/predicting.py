@@ -4,7 +4,7 @@ import numpy as np
 
 import engine
 from engine.model import Selection
-from engine.runtime.predicting import run_sources
+from engine.runtime.prediction.predicting import run_sources
 from engine.vision.inputs.sources import find_sources
 
 

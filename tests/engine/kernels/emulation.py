@@ -7,7 +7,7 @@ from unittest import mock
 
 from engine.kernels import sources
 from engine.kernels.persistent import gpu as persistent_gpu
-from engine.runtime import persistent_trial
+from engine.runtime.execution import persistent_trial
 from tests.engine.kernels.harness import as_gpu
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from engine.devices import select
 from engine.graph import ops
 from engine.planning.planner import make_plan
-from engine.runtime import findings, instruction_checks
+from engine.runtime.findings import instruction_checks, stored
 from tests import rotation
 from tests.engine.kernels import blocks, frames, mobile, narrow
 from tests.engine.kernels.emulation import emulated, patched, persistent_gpu_device
@@ -100,7 +100,7 @@ def main(families):
                 plan = assert_matches_reference(model, nvidia, precision=precision)
                 assert any(step.tensor_cores for step in plan.steps)
             with (
-                mock.patch.object(findings, "stored_dot_instructions", lambda device: "mma"),
+                mock.patch.object(stored, "stored_dot_instructions", lambda device: "mma"),
                 mock.patch.object(
                     instruction_checks, "stored_dot_instructions", lambda device: "mma"
                 ),

@@ -11,7 +11,7 @@ import engine
 from engine.graph import ops
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels.launch import BF16_FAMILY
-from engine.runtime import dot_instructions, findings, instruction_checks
+from engine.runtime.findings import dot_instructions, instruction_checks, stored
 from tests.engine.kernels.emulation import emulated_bf16
 from tests.engine.kernels.harness import Net, check_candidates, poisoned
 
@@ -35,7 +35,7 @@ def x86(device):
 @pytest.fixture
 def bf16_device(x86, monkeypatch):
     """The device, which the planner takes to be far faster in bf16."""
-    for module in findings, instruction_checks:
+    for module in stored, instruction_checks:
         monkeypatch.setattr(module, "stored_bf16_speed", lambda device: 64.0)
     if has_bf16():
         yield x86
@@ -102,7 +102,7 @@ def test_the_check_passes_only_exact_sums(x86, wrong):
 
 
 def test_a_device_without_it_is_refused(device, monkeypatch):
-    for module in findings, instruction_checks:
+    for module in stored, instruction_checks:
         monkeypatch.setattr(module, "stored_bf16_speed", lambda device: 0.0)
     with pytest.raises(engine.Error, match=r"cannot multiply in bf16.*Use fp32"):
         engine.compile(engine.load("shapes"), device, "bf16")

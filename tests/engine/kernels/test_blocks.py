@@ -137,7 +137,7 @@ def test_a_batch_that_starts_while_it_is_uploaded(device, monkeypatch):
     x = net.binary("add", net.conv(net.conv(x, 12, 3, groups=12), 12), x)
     model = net.model(net(ops.Reduce("mean", (2, 3)), net(ops.Pool("max", ops.Window((2, 2))), x)))
     slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
-    monkeypatch.setattr("engine.runtime.findings.stored_peaks", lambda device: slow)
+    monkeypatch.setattr("engine.runtime.findings.stored.stored_peaks", lambda device: slow)
     with engine.compile(model, as_nvidia(as_gpu(device))) as network:
         assert len(network.parts[0].bound.commands.waves) > 1
         for x in net.normal(3, 8, 3, 18, 7):

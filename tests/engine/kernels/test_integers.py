@@ -7,7 +7,7 @@ import pytest
 
 from engine.kernels import sources
 from engine.kernels.target import PORTABLE
-from engine.runtime import findings, instruction_checks
+from engine.runtime.findings import instruction_checks, stored
 from tests.engine.kernels.harness import as_gpu
 from tests.engine.kernels.integers import CASES
 
@@ -40,7 +40,7 @@ def test_fp16_leaves_the_integers_alone(name, target):
 
 @pytest.mark.parametrize("name", WITH_SUMS)
 def test_the_portable_path(name, device, monkeypatch):
-    monkeypatch.setattr(findings, "stored_dot_instructions", lambda device: PORTABLE)
+    monkeypatch.setattr(stored, "stored_dot_instructions", lambda device: PORTABLE)
     assert CASES[name]().assert_exact(device, 1).target.dot_instructions == PORTABLE
 
 

@@ -14,7 +14,7 @@ from engine.planning.pins import Pin
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan, make_plans, pins_for_tuned
 from engine.runtime import stored_findings
-from engine.runtime.tuning_store import Timings, add_timings
+from engine.runtime.findings.tuning_store import Timings, add_timings
 from tests.engine.kernels import blocks, integers
 from tests.engine.kernels.harness import Net
 from tests.engine.planning.devices import CPU, GPU, NVIDIA_GPU

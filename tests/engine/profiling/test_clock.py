@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from engine.profiling.clock import read_events
-from engine.runtime.records import Event, Trace
+from engine.runtime.execution.records import Event, Trace
 
 EPOCH_NS = 1_800_000_000 * 10**9
 

@@ -12,7 +12,7 @@ from engine.errors import DeviceError, InputError, KernelFault, ModelError, Outp
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
-from engine.runtime.predicting import run_sample
+from engine.runtime.prediction.predicting import run_sample
 from engine.runtime.tuning import tune
 from engine.vision.inputs.samples import image_sample, takes_pixels
 from engine.vision.inputs.sources import Source

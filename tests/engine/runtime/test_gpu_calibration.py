@@ -9,8 +9,9 @@ import engine
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph.reference import evaluate, relative_error
 from engine.planning.findings import GpuCalibration
-from engine.runtime import forget_tuning, gpu_calibration, tune
-from engine.runtime.gpu_calibration_store import store_calibration, stored_calibration
+from engine.runtime import forget_tuning, tune
+from engine.runtime.findings import gpu_calibration
+from engine.runtime.findings.gpu_calibration_store import store_calibration, stored_calibration
 from tests.engine.kernels.emulation import patched
 from tests.engine.kernels.harness import Net
 from tests.engine.kernels.mobile import posing_as

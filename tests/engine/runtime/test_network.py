@@ -143,7 +143,7 @@ def test_one_rejected_work_group_spares_the_builds_of_others_like_it(device, mon
         ]
 
     monkeypatch.setattr(OpenCLDriver, "build", limited)
-    monkeypatch.setattr("engine.runtime.programs.cores", lambda: 2)
+    monkeypatch.setattr("engine.runtime.execution.programs.cores", lambda: 2)
     net = Net(1, 3, 12, 12)
     x = reduce(lambda x, filters: net.conv(x, filters), (8, 12, 16, 20, 24, 28), net.x)
     unknown = replace(as_gpu(device), extensions=(), capability=0)

@@ -11,9 +11,9 @@ from engine.errors import Error, InputError
 from engine.graph.passes.editing import cut
 from engine.graph.reference import evaluate, relative_error
 from engine.reports import read_report, write_report
+from engine.runtime.findings.tuning_store import stored_tuning
 from engine.runtime.precompiling import save_binaries
 from engine.runtime.tuning import tune_and_store
-from engine.runtime.tuning_store import stored_tuning
 from tests.engine.formats.definitions import write_definition
 from tests.engine.runtime.custom_files import RAMP, custom, noise, other_driver, ramp, write
 

@@ -8,7 +8,8 @@ from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels.target import uses_cpu_kernels
 from engine.planning.planner import make_plan
-from engine.runtime import stored_findings, tuning_store
+from engine.runtime import stored_findings
+from engine.runtime.findings import tuning_store
 from engine.runtime.kernel_search import KernelSearch
 from engine.runtime.tuning import store_tuning, tune, tune_and_store
 from tests.engine.kernels.emulation import patched

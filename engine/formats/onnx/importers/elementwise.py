@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from engine.formats.importing.elementwise import PREDICATES, clip, fold_left, power, swish, where
+from engine.formats.importing.operators.elementwise import (
+    PREDICATES,
+    clip,
+    fold_left,
+    power,
+    swish,
+    where,
+)
 from engine.formats.importing.values import LARGEST, Symbol, Value, binary, scaled, unary
 from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph.ops.base import require

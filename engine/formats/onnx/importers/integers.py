@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.formats.importing import integers
+from engine.formats.importing.operators import integers
 from engine.formats.importing.values import Value
 from engine.formats.onnx.importers.reduce import reduction_settings
 from engine.formats.onnx.layer import Importer, OnnxLayer

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.importing.einsum import einsum
-from engine.formats.importing.linear import convolve, gemm, matmul, transposed_matrices
+from engine.formats.importing.operators.einsum import einsum
+from engine.formats.importing.operators.linear import convolve, gemm, matmul, transposed_matrices
 from engine.formats.importing.values import Value, positive_axis, scaled, transpose
 from engine.formats.onnx.importers.windows import padding_of, windows_of
 from engine.formats.onnx.layer import Importer, OnnxLayer

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from engine.formats.importing import blocks, movement
-from engine.formats.importing.indexing import gather, scatter_nd
+from engine.formats.importing.operators import blocks, movement
+from engine.formats.importing.operators.indexing import gather, scatter_nd
 from engine.formats.importing.values import Value, reshape, transpose
 from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph.ops.base import require

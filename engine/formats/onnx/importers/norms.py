@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from engine.formats.importing.elementwise import square
-from engine.formats.importing.reductions import (
+from engine.formats.importing.operators.elementwise import square
+from engine.formats.importing.operators.reductions import (
     affine,
     batch_norm,
     normalised_groups,

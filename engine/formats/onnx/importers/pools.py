@@ -2,8 +2,8 @@
 
 import math
 
-from engine.formats.importing.pools import PoolFunction, global_pool, pool, with_overhang
-from engine.formats.importing.reductions import reduce_axes
+from engine.formats.importing.operators.pools import PoolFunction, global_pool, pool, with_overhang
+from engine.formats.importing.operators.reductions import reduce_axes
 from engine.formats.importing.values import Value, binary, scaled, unary
 from engine.formats.onnx.importers.windows import padding_of, windows_of
 from engine.formats.onnx.layer import Importer, OnnxLayer

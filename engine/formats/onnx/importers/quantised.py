@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from engine.formats.importing.linear import matmul, with_dynamic_quantisation
-from engine.formats.importing.reductions import reduce_axes
+from engine.formats.importing.operators.linear import matmul, with_dynamic_quantisation
+from engine.formats.importing.operators.reductions import reduce_axes
 from engine.formats.importing.values import (
     Symbol,
     Value,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.formats.importing.recurrent import (
+from engine.formats.importing.operators.recurrent import (
     DIRECTIONS,
     InputWeights,
     by_gate,

@@ -1,7 +1,7 @@
 """Importers of reductions and softmax."""
 
-from engine.formats.importing.elementwise import square
-from engine.formats.importing.reductions import reduce_axes, sorted_axes
+from engine.formats.importing.operators.elementwise import square
+from engine.formats.importing.operators.reductions import reduce_axes, sorted_axes
 from engine.formats.importing.values import LARGEST, Value, apply, binary, reshape, unary
 from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph import ops

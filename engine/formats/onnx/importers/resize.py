@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from engine.formats.importing.resizing import Target, resize, scaled_length
+from engine.formats.importing.operators.resizing import Target, resize, scaled_length
 from engine.formats.importing.values import Value, apply
 from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph import ops

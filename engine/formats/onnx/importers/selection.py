@@ -1,6 +1,11 @@
 """Importers of the operators that select elements according to the data."""
 
-from engine.formats.importing.indexing import gather_elements, gather_nd, index_of_best, top_k
+from engine.formats.importing.operators.indexing import (
+    gather_elements,
+    gather_nd,
+    index_of_best,
+    top_k,
+)
 from engine.formats.importing.values import Value
 from engine.formats.onnx.layer import Importer, OnnxLayer
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine.formats.importing.windows import AxisWindow, Padding, axis_windows
+from engine.formats.importing.operators.windows import AxisWindow, Padding, axis_windows
 from engine.formats.onnx.layer import OnnxLayer
 from engine.graph.ops.base import require
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from engine.formats.importing import padded
-from engine.formats.importing.movement import concat, part
-from engine.formats.importing.padded import Length
-from engine.formats.importing.reductions import reduce_axes
+from engine.formats.importing.operators import padded
+from engine.formats.importing.operators.movement import concat, part
+from engine.formats.importing.operators.padded import Length
+from engine.formats.importing.operators.reductions import reduce_axes
 from engine.formats.importing.values import LARGEST, Symbol, Value, binary, reshape
 from engine.formats.onnx.file import read_tensor
 from engine.formats.onnx.importers.reduce import reduction_settings

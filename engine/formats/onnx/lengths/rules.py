@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from engine.errors import ModelError
-from engine.formats.importing.padded import Length
+from engine.formats.importing.operators.padded import Length
 from engine.formats.importing.values import Value, scaled
 from engine.formats.onnx.importers import elementwise
 from engine.formats.onnx.importers.reduce import reduction_settings

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from engine.errors import ModelError
-from engine.formats.importing.padded import Length
+from engine.formats.importing.operators.padded import Length
 from engine.formats.importing.values import Value, binary
 from engine.formats.onnx.layer import OnnxLayer
 from engine.formats.onnx.lengths.rules import MIXES_ROWS, length_of_result

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.formats.importing.detection import suppress
-from engine.formats.importing.elementwise import logical_not, where
-from engine.formats.importing.indexing import gather
-from engine.formats.importing.movement import part
-from engine.formats.importing.reductions import reduce_axes
+from engine.formats.importing.operators.detection import suppress
+from engine.formats.importing.operators.elementwise import logical_not, where
+from engine.formats.importing.operators.indexing import gather
+from engine.formats.importing.operators.movement import part
+from engine.formats.importing.operators.reductions import reduce_axes
 from engine.formats.importing.values import LARGEST, Symbol, Value, apply_all, binary, reshape
 from engine.graph import ops
 from engine.graph.ops.base import require

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from engine.formats.importing.operators.windows import AxisWindow, image_window
 from engine.formats.importing.values import Value, apply, reshape
-from engine.formats.importing.windows import AxisWindow, image_window
 from engine.graph import ops
 
 PoolFunction = Literal["max", "avg"]

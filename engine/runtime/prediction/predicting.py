@@ -8,11 +8,11 @@ from itertools import islice
 from engine.errors import ModelError
 from engine.model import Selection
 from engine.progress import Progress, silent
-from engine.runtime.batches import run_batches
-from engine.runtime.given import Given, given_samples, source_samples
 from engine.runtime.network import Network
-from engine.runtime.stages import run_next_stage
-from engine.runtime.tiles import run_tiles
+from engine.runtime.prediction.batches import run_batches
+from engine.runtime.prediction.given import Given, given_samples, source_samples
+from engine.runtime.prediction.stages import run_next_stage
+from engine.runtime.prediction.tiles import run_tiles
 from engine.vision.inputs.samples import Sample
 from engine.vision.inputs.sources import Source
 from engine.vision.results import FLOOR, Result

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from engine.formats.importing.movement import Pads, pad
+from engine.formats.importing.operators.movement import Pads, pad
 from engine.formats.importing.values import Value, reshape, transpose
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.formats.importing.linear import gemm, with_dynamic_quantisation
-from engine.formats.importing.movement import concat, take
+from engine.formats.importing.operators.linear import gemm, with_dynamic_quantisation
+from engine.formats.importing.operators.movement import concat, take
 from engine.formats.importing.values import Symbol, Value, apply_all, binary, floats, reshape
 from engine.graph import ops
 from engine.graph.ops import Array, show

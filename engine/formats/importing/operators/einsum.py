@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from engine.formats.importing.linear import matmul
+from engine.formats.importing.operators.linear import matmul
 from engine.formats.importing.values import Value, apply, binary, reshape, transpose
 from engine.graph import ops
 from engine.graph.ops.base import require

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.planning.persistent import persistent_run
 from engine.progress import Progress
-from engine.runtime.executor import Executor
+from engine.runtime.execution.executor import Executor
 from engine.timing import time_in_turns
 from engine.variables import number_in
 

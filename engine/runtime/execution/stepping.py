@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from engine.graph.ops import Array
-from engine.runtime.executor import Executor
-from engine.runtime.records import Visit
+from engine.runtime.execution.executor import Executor
+from engine.runtime.execution.records import Visit
 
 
 def walk(executor: Executor, arrays: Sequence[Array]) -> Iterator[Visit]:

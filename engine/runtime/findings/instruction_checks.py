@@ -19,14 +19,14 @@ from engine.planning.findings import DeviceFindings
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.progress import Progress, silent
-from engine.runtime.dot_instructions import (
+from engine.runtime.execution.executor import Executor
+from engine.runtime.findings.dot_instructions import (
     possible_dot_instructions,
     store_bf16_speed,
     store_dot_instructions,
     stored_bf16_speed,
     stored_dot_instructions,
 )
-from engine.runtime.executor import Executor
 from engine.tolerances import TENSOR_CORE_CHECK_LIMIT
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from engine.formats.importing.movement import concat, part
+from engine.formats.importing.operators.movement import concat, part
 from engine.formats.importing.values import Value, apply_all, binary, unary
 from engine.graph import ops
 from engine.graph.ops import Array

@@ -3,9 +3,9 @@
 from engine.devices import Device, stored_peaks
 from engine.kernels.target import PORTABLE
 from engine.planning.findings import DeviceFindings
-from engine.runtime.dot_instructions import stored_bf16_speed, stored_dot_instructions
-from engine.runtime.gpu_calibration_store import stored_calibration
-from engine.runtime.tuning_store import stored_tuning
+from engine.runtime.findings.dot_instructions import stored_bf16_speed, stored_dot_instructions
+from engine.runtime.findings.gpu_calibration_store import stored_calibration
+from engine.runtime.findings.tuning_store import stored_tuning
 
 
 def stored_findings(device: Device) -> DeviceFindings:

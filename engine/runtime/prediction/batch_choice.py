@@ -8,7 +8,7 @@ from engine.model import Model
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options, Plan
 from engine.planning.planner import make_plan
-from engine.runtime.findings import stored_findings
+from engine.runtime.findings.stored import stored_findings
 
 _BATCH = 8
 """This batch amortises the launch overhead, and keeps few decoded images in memory."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from engine.formats.importing.elementwise import square
+from engine.formats.importing.operators.elementwise import square
 from engine.formats.importing.values import (
     Symbol,
     Value,

@@ -9,8 +9,8 @@ from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.progress import Progress, silent
-from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.prediction.batches import run_batches
 from engine.runtime.stage_networks import StageNetworks
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.inputs.sources import Source

@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.graph.ops import show
 from engine.kernels.tensor import DTYPES, Tensor
 from engine.planning.binding import buffer_of
-from engine.runtime.executor import Executor
+from engine.runtime.execution.executor import Executor
 
 log = logging.getLogger(__name__)
 

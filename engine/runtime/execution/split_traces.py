@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from engine.runtime.records import Event, Trace
+from engine.runtime.execution.records import Event, Trace
 
 
 def concatenated(first: Trace, copy_ms: float, second: Trace, first_step_count: int) -> Trace:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engine.devices import Device
 from engine.kernels.sources import kernel_files, kernel_text
-from engine.runtime.gpu_calibration_store import forget_calibration
+from engine.runtime.findings.gpu_calibration_store import forget_calibration
 from engine.storage import cache_file, store_json
 
 FORMAT = 2

@@ -14,8 +14,8 @@ from engine.errors import InputError
 from engine.graph.ops import show
 from engine.model import Model
 from engine.progress import Progress
-from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.prediction.batches import run_batches
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import FLOOR, Result
 from engine.vision.tiling.grid import Grid, run_count, runs_whole_image

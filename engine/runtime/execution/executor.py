@@ -20,11 +20,11 @@ from engine.planning.persistent import PersistentRun
 from engine.planning.plan import OVERFLOW_FLAG_BYTES, Plan
 from engine.planning.planner import plan_graph
 from engine.progress import Progress, silent
-from engine.runtime import isolation
-from engine.runtime.buffers import Buffers
-from engine.runtime.programs import Programs
-from engine.runtime.records import Event, Role, Startup
-from engine.runtime.staging import Staging
+from engine.runtime.execution import isolation
+from engine.runtime.execution.buffers import Buffers
+from engine.runtime.execution.programs import Programs
+from engine.runtime.execution.records import Event, Role, Startup
+from engine.runtime.execution.staging import Staging
 
 # These are the names of an executor's command lists in its driver.
 _SEPARATE = "separate launches"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from engine.errors import ModelError
-from engine.formats.importing.movement import reverse, take
+from engine.formats.importing.operators.movement import reverse, take
 from engine.formats.importing.values import (
     LARGEST,
     Symbol,

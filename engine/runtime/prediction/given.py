@@ -14,7 +14,7 @@ from engine.devices import is_device_array, is_in_context, to_host
 from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
-from engine.runtime.device_arrays import warn_of_host_copy
+from engine.runtime.execution.device_arrays import warn_of_host_copy
 from engine.runtime.network import Network
 from engine.vision.inputs.grouping import group_sources
 from engine.vision.inputs.samples import Sample, image_sample, stream_samples

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.importing.indexing import gather
-from engine.formats.importing.movement import merged_transpose, pad
+from engine.formats.importing.operators.indexing import gather
+from engine.formats.importing.operators.movement import merged_transpose, pad
+from engine.formats.importing.operators.windows import AxisWindow, image_window
 from engine.formats.importing.values import (
     Symbol,
     Value,
@@ -23,7 +24,6 @@ from engine.formats.importing.values import (
     scaled,
     transpose,
 )
-from engine.formats.importing.windows import AxisWindow, image_window
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.ops.base import require

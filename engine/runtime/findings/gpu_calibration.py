@@ -25,9 +25,9 @@ from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.planning.targets import target_for
 from engine.progress import Progress, silent
-from engine.runtime.executor import Executor
-from engine.runtime.gpu_calibration_store import store_calibration, stored_calibration
-from engine.runtime.instruction_checks import reraise_unless_kernel_failed
+from engine.runtime.execution.executor import Executor
+from engine.runtime.findings.gpu_calibration_store import store_calibration, stored_calibration
+from engine.runtime.findings.instruction_checks import reraise_unless_kernel_failed
 from engine.timing import time_in_turns
 from engine.tolerances import TOLERANCES
 

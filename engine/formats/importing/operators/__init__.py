@@ -1,0 +1,1 @@
+"""Build the graph's operators from a format's layers, in ways that all formats share."""

@@ -1,0 +1,1 @@
+"""Run one plan on one driver: its programs, its buffers and the records of its runs."""

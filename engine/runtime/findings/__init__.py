@@ -1,0 +1,1 @@
+"""What checks, calibration and tuning have found out about a device, and where that is stored."""
