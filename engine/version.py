@@ -1,3 +1,3 @@
 """The version of Layerscope. The package metadata and all reports take it from here."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
