@@ -4,7 +4,9 @@ import codecs
 import errno
 import io
 import os
+import stat
 import sys
+from contextlib import suppress
 
 _ERROR_HANDLER = "layerscope-ascii"
 _ASCII = {"±": "+/-", "µ": "u", "°": "", "…": "...", "·": "-", "✓": "+", "✗": "x"}
@@ -25,9 +27,16 @@ def prepare_streams() -> None:
 
 def is_closed_pipe(error: Exception) -> bool:
     """Return whether the error means that the reader of our output has ended."""
-    if sys.platform == "win32" and isinstance(error, OSError):
-        return error.errno in (errno.EPIPE, errno.EINVAL) and not (error.filename or error.winerror)
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        # The C runtime has no better number for it, so other causes are ruled out.
+        return not (error.filename or error.winerror) and any(map(_is_pipe, (1, 2)))
     return isinstance(error, BrokenPipeError)
+
+
+def _is_pipe(descriptor: int) -> bool:
+    with suppress(OSError):
+        return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+    return False
 
 
 def _replace(error: UnicodeError) -> tuple[str, int]:

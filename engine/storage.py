@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -17,6 +18,8 @@ from engine.errors import InUse, OutputError
 
 _SHARING_VIOLATION = 32
 """Windows' error number for a file that another program has open."""
+_WINDOWS_MAX_PATH = 260
+"""Unless long paths are enabled, Windows says that a path of this length does not exist."""
 _RELEASE_SECONDS = 1.0
 """How long to wait for such a file. Virus scanners and indexers hold each new file for a moment."""
 
@@ -196,6 +199,9 @@ def output_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         if getattr(error, "winerror", None) == _SHARING_VIOLATION:
             raise InUse(f"Cannot write {path}: another program has it open.") from error
+        is_long = sys.platform == "win32" and len(str(path.absolute())) >= _WINDOWS_MAX_PATH
+        if is_long and error.errno in (errno.ENOENT, errno.EINVAL):
+            raise OutputError(f"Cannot write {path}: the path is too long for Windows.") from error
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from app.state.variant.command_line import _windows_word
 from tests.app.window import files
 from tests.engine.vision.streaming import Camera
 from tests.windows.programs import BOOTSTRAP, IS_BOOTSTRAPPED, LAYERSCOPE, environment, finish
@@ -59,6 +60,13 @@ def test_a_pipe_that_closes_saves_what_is_done(recording):
         process.stdout.close()
         said = process.stderr.read()
     assert process.returncode == 141 and b"Errno" not in said, said
+
+
+def test_a_copied_command_keeps_its_words_in_command_prompt():
+    words = ["R&D.onnx", "a b", "(x);y", 'say "so"', "C:\\my set\\", "--top=5"]
+    script = [sys.executable, "-c", "import sys; print(sys.argv[1:])"]
+    line = " ".join(map(_windows_word, [*script, *words]))
+    assert subprocess.check_output(line, shell=True, text=True).strip() == str(words)
 
 
 def test_a_code_page_loses_no_result(layerscope):

@@ -138,7 +138,7 @@ def install_driver():
 
     Under wine everyone is an administrator, for whom the ICD loader reads only the registry.
     """
-    bootstrap("install", stdin=subprocess.DEVNULL, check=True)
+    bootstrap("install", input=b"", check=True)
     run(CHECKOUT / ".venv/Scripts/python.exe", "-c", _REGISTER_DRIVER, check=True)
 
 

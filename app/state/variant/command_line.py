@@ -1,7 +1,7 @@
 """Write the open variant as a command line, with a flag for each of the window's settings."""
 
+import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
@@ -54,7 +54,15 @@ def command_line(
     if loaded.device.host:
         words += _flag("host", loaded.device.host)
     words += _flag("device", loaded.device.id)
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    return " ".join(map(_windows_word, words)) if sys.platform == "win32" else shlex.join(words)
+
+
+def _windows_word(word: str) -> str:
+    """Quote a word for Command Prompt and PowerShell, to which `&` and `;` end a command."""
+    if re.fullmatch(r"[\w.:/\\=+-]+", word):
+        return word
+    # A backslash is special only before a quote. Both shells read two quotes as one.
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') + '"'
 
 
 def selection_flags(selection: Selection) -> list[str]:

@@ -55,7 +55,8 @@ def test_pngsuite_equals_opencv(shared):
     paths = sorted(shared("pngsuite").glob("*.png"))
     assert paths
     for path in paths:
-        assert np.array_equal(read_image(path), cv2.imread(path, cv2.IMREAD_COLOR_RGB)), path
+        data = np.fromfile(path, np.uint8)  # On Windows, OpenCV opens only ASCII paths.
+        assert np.array_equal(read_image(path), cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)), path
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "webp", "png"])

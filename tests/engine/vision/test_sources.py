@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from engine.errors import InputError
@@ -63,7 +65,7 @@ def test_a_bad_list(tmp_path, content, cause):
     (path := tmp_path / "list.txt").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         find_sources([path])
-    with pytest.raises(InputError, match="No such file"):
+    with pytest.raises(InputError, match=r"No such file|cannot find|not found"):
         find_sources([tmp_path / "absent.txt"])
 
 
@@ -79,4 +81,4 @@ def test_a_list_may_start_from_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "data/obj").mkdir(parents=True)
     (tmp_path / "data/obj/a.jpg").touch()
     (tmp_path / "data/train.txt").write_text("data/obj/a.jpg\nobj/a.jpg\n")
-    assert [str(s.path) for s in find_sources(["data/train.txt"])] == ["data/obj/a.jpg"] * 2
+    assert [s.path for s in find_sources(["data/train.txt"])] == [Path("data/obj/a.jpg")] * 2
