@@ -103,6 +103,6 @@ def test_an_example_is_saved_as_a_copy_that_finds_its_weights(tmp_path):
         engine.load(path)
     lenient = engine.load(path, lenient=True)
     assert lenient.timing_only and "do not fit" in lenient.notes[0]
-    Path(path).write_text("# Edited elsewhere.\n" + wider.text)
+    Path(path).write_text("# Edited elsewhere.\n" + wider.text, encoding="utf-8")
     with pytest.raises(WouldReplace):
         wider.save(path)
