@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from engine.graph.ops import Array, Shape
+from engine.graph.ops import Array, Conv, Shape
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import register_tile
@@ -31,6 +31,8 @@ _MIN_CHUNK_TILES = 8
 _STAGED_VALUES = 128 * 1024
 """The length of the private array that holds those rows."""
 _BFLOAT16_BYTES = 2
+_MIN_GATE_WEIGHTS = 1024 * 1024
+"""A smaller convolution of one pixel gains no time, and its errors would scale whole channels."""
 
 # The cost model, in cycles. These are estimates.
 _CYCLES_PER_TILE = 20
@@ -43,6 +45,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
     target = task.target
     conv = Convolution.of(task) if target.bf16_speed else None
     if not conv or conv.planar or conv.norm or task.inputs[0].scatter:
+        return
+    is_gate = isinstance(conv.op, Conv) and conv.pixels == task.output.shape[0]
+    if is_gate and conv.op.weight.size < _MIN_GATE_WEIGHTS:
         return
     rounded_vectors = conv.pixels * conv.window.taps * ceil_div(conv.channels, target.lanes)
     per_vector = _CYCLES_PER_VECTOR_IN_RUNS if _rounds_runs(conv) else _CYCLES_PER_ROUNDED_VECTOR
