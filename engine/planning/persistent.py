@@ -18,8 +18,7 @@ _MAX_PROGRAMS = 8
 _FEW_CORES = 2
 """So few cores gain nothing by building several persistent kernels at once, so they build one."""
 _MIN_LAUNCHES_ON_FEW_CORES = 12
-_MIN_LAUNCH_FRACTION_ON_FEW_CORES = 0.02
-"""There a launch costs little, and launches must take this much of a run to repay the build."""
+"""Fewer launches lose too little there to repay the build. Each was measured at 10 to 40 µs."""
 _SHARED_COUNTERS = 3
 """The counters that all workers use. Each compute unit has one more."""
 
@@ -67,14 +66,10 @@ def _launches_are_costly(plan: Plan) -> bool:
     """
     target = plan.target
     launches = sum(len(step.launches) for step in plan.steps)
-    launching_us = launches * target.rates.launch_us
+    if target.cpu:
+        return target.units > _FEW_CORES or launches >= _MIN_LAUNCHES_ON_FEW_CORES
     work_us = sum(step.candidate.predicted_us for step in plan.steps)
-    if not target.cpu:
-        return work_us < launching_us
-    return target.units > _FEW_CORES or (
-        launches >= _MIN_LAUNCHES_ON_FEW_CORES
-        and launching_us >= _MIN_LAUNCH_FRACTION_ON_FEW_CORES * work_us
-    )
+    return work_us < launches * target.rates.launch_us
 
 
 def _stages(

@@ -91,12 +91,12 @@ def test_int8_kernels_can_be_stages(pocl):
     assert np.abs(y - x.real).max() <= 1.01 * x.scale
 
 
-@pytest.mark.parametrize(("layers", "channels", "builds"), [(4, 8, 0), (70, 8, 1), (12, 512, 0)])
-def test_two_cores_build_one_kernel_where_launches_are_costly(layers, channels, builds):
-    net = Net(1, channels, 32, 32)
+@pytest.mark.parametrize(("layers", "builds"), [(4, 0), (70, 1)])
+def test_two_cores_build_one_kernel_where_launches_are_costly(layers, builds):
+    net = Net(1, 8, 32, 32)
     x = net.x
     for layer in range(layers):
-        x = net.unary("leakyrelu", net.conv(x, channels), layer % 10 / 10)
+        x = net.unary("leakyrelu", net.conv(x, 8), layer % 10 / 10)
     plan = make_plan(net.model(x), CPU)
     steps = [
         bind(plan, index, step, [mock.Mock(max_group=1)] * len(step.launches))
