@@ -39,7 +39,9 @@ NOINLINE void round_runs(ushort* to, size_t to_step, global const float* from, s
 #else
 #define INPUT(c) AT_PIXEL(x, source, group * channels + (c))
 #endif
-#define TILE sums, start, (size_t)row, row_values * 2, words, w, sums, next, next_step
+#define TILE                                                                  \
+  sums, start, (size_t)(row + 2 * skipped), row_values * 2, depth,             \
+      w + (size_t)skipped * PANEL * WORD_BYTES, sums, next, next_step
 
 KERNEL(conv_bf16) {
   if (!has_instructions()) return;
@@ -104,6 +106,18 @@ KERNEL(conv_bf16) {
     for (int pixel = first; pixel < end; pixel += PIXELS, next += words * next_step) {
       const ushort* row = staged + (pixel - first) * row_values;
       Register sums[PIXELS * VECTORS] __attribute__((aligned(64)));
+      int skipped = 0, depth = words;
+      if (dilation_y > 1) {  // Leave out the window's rows that are padding for the whole tile.
+        const int upper = pixel / out_width, lower = (min(pixel + PIXELS, end) - 1) / out_width;
+        const int above = pad_top - lower % out_height * stride_y;
+        const int below = in_height + pad_top - upper % out_height * stride_y;
+        const int first_row = max(above + dilation_y - 1, 0) / dilation_y;
+        const int end_row = min((below + dilation_y - 1) / dilation_y, window_y);
+        if (upper / out_height == lower / out_height && first_row < end_row) {
+          skipped = words / window_y * first_row;
+          depth = words / window_y * (end_row - first_row);
+        }
+      }
       if (half_empty) half_tile(TILE); else full_tile(TILE);
       ROLLED (int p = 0; p < min(PIXELS, end - pixel); p++)
         UNROLLED (int n = 0; n < VECTORS; n++) if (filter + n * LANES < filters)

@@ -53,12 +53,13 @@ def candidates(task: Task) -> Iterator[Candidate]:
     per_vector = _CYCLES_PER_VECTOR_IN_RUNS if _rounds_runs(conv) else _CYCLES_PER_ROUNDED_VECTOR
     rounding_cycles = rounded_vectors * (per_vector + conv.prologue.cost)
     moved_bytes = min_bytes(task) - conv.op.weight.size * (target.itemsize - _BFLOAT16_BYTES)
+    useful = conv.useful_fraction(0) if conv.window.dilation[0] > 1 else 1.0
     for pixels, vectors in _TILES[target.registers]:
         if pixels * _row_values(conv) > _STAGED_VALUES:
             continue
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         tile_cycles = (
-            conv.depth * register_tile.multiply_cycles(pixels, vectors) / target.bf16_speed
+            useful * conv.depth * register_tile.multiply_cycles(pixels, vectors) / target.bf16_speed
             + _CYCLES_PER_OUTPUT * pixels * vectors
             + _CYCLES_PER_TILE
         )
@@ -66,7 +67,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         for rank, chunk_kb in enumerate(_CHUNK_KB):
             us = predicted_us(task, cycles * (1 + LATER_CHOICE_PENALTY * rank), 1, moved_bytes)
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
-            yield Candidate(BF16_FAMILY, _launches, task, us, knobs, conv.flops_fraction)
+            yield Candidate(BF16_FAMILY, _launches, task, us, knobs, conv.flops_fraction * useful)
 
 
 def _rounds_runs(conv: Convolution) -> bool:

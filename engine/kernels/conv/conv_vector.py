@@ -43,7 +43,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
             return
         per_vector = _CYCLES_PER_STAGED_VECTOR + len(conv.prologue.statements)
         prologue_cycles = conv.pixels * conv.channels / target.lanes * per_vector
-    useful = _useful_tap_fraction(conv)
+    useful = conv.useful_fraction(0) * conv.useful_fraction(1)  # It skips the other taps.
     for pixels, vectors in register_tile.TILES[target.registers]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         depth = conv.window.taps * _bands(conv, vectors)[1]
@@ -88,23 +88,6 @@ def _pack_bands(conv: Convolution, vectors: int) -> Array:
 
 def _staged_pixel_bytes(conv: Convolution) -> int:
     return round_up(conv.channels, conv.task.target.lanes) * _FLOAT_BYTES
-
-
-def _useful_tap_fraction(conv: Convolution) -> float:
-    """Return the fraction of a dilated window's taps that read the input and not its padding.
-
-    The kernel skips a tap that reads padding for all pixels of a tile.
-    """
-    window = conv.window
-    if window.dilation == (1, 1):
-        return 1.0
-    fraction = 1.0
-    for axis in 0, 1:
-        starts = np.arange(conv.task.output.shape[2 + axis]) * window.stride[axis]
-        offsets = np.arange(window.size[axis]) * window.dilation[axis] - window.pads[axis]
-        taps = starts[:, None] + offsets
-        fraction *= float(np.mean((taps >= 0) & (taps < conv.task.inputs[0].shape[2 + axis])))
-    return fraction
 
 
 def _max_chunk_tiles(conv: Convolution, pixels: int, chunk_kb: int) -> int:

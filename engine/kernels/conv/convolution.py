@@ -140,6 +140,16 @@ class Convolution:
         _, plane, _, across = self.task.inputs[0].strides
         return self.channels if (plane, across) == (1, self.channels) else 1
 
+    def useful_fraction(self, axis: int) -> float:
+        """Return how many of a dilated window's taps along an axis read the input, not padding."""
+        window = self.window
+        if window.dilation == (1, 1):
+            return 1.0
+        starts = np.arange(self.task.output.shape[2 + axis]) * window.stride[axis]
+        offsets = np.arange(window.size[axis]) * window.dilation[axis] - window.pads[axis]
+        taps = starts[:, None] + offsets
+        return float(np.mean((taps >= 0) & (taps < self.task.inputs[0].shape[2 + axis])))
+
     def weight(self) -> Array:
         """Return the weights as [group][filter][channel][row][column]."""
         weight = self.task.weight()

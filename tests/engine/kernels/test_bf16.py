@@ -56,6 +56,7 @@ def rounded(x):
         ((1, 32, 9, 11), dict(filters=48, size=(3, 2), dilation=2, groups=2)),
         ((2, 16, 7, 23), dict(filters=16, size=3, stride=2)),
         ((1, 48, 5, 7), dict(filters=70)),
+        ((2, 7, 9, 4), dict(filters=9, size=3, dilation=(6, 2), pads=(6, 2, 6, 2))),
         ((1, 9, 40, 50), dict(filters=5)),
         ((3, 37), dict(units=19)),
     ],
