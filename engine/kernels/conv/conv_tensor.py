@@ -2,6 +2,8 @@
 
 A piece is 16 bytes of consecutive terms of an output's sum, and a slice is four pieces. In each
 round of its main loop, a warp multiplies one slice.
+
+Operands go straight into registers, because staging them with `cp.async` was slower on an H200.
 """
 
 import math

@@ -1,7 +1,8 @@
 """Generate the persistent kernel for PoCL, in which each of the driver's threads is a worker.
 
 The stages and their arguments are a table that the kernel interprets. So its source depends only
-on which programs the stages use, and one build serves many networks.
+on which programs the stages use, and one build serves many networks. PoCL 5's command
+buffers are no alternative: on 16 cores a launch costs 75 µs in one, and 72 without.
 """
 
 import hashlib
