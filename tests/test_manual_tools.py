@@ -32,6 +32,7 @@ def test_a_test_command_finds_tests(arguments):
     assert re.search(r"\d+ tests collected", run_module("pytest", "-q", "--co", *arguments))
 
 
+@pytest.mark.rotating(3)
 @pytest.mark.parametrize(
     "command", commands(r"python -m (tests\.benchmarks\.[^`\n]*)"), ids=" ".join
 )

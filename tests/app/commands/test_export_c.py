@@ -174,6 +174,7 @@ def small(folder):
     return save(folder, text, w=weights)
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     "flags",
     [

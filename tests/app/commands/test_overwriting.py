@@ -60,6 +60,7 @@ def check_out_afresh(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("LAYERSCOPE_SETTINGS", str(tmp_path_factory.mktemp("settings")))
 
 
+@pytest.mark.rotating(7)
 @pytest.mark.parametrize("name", WRITES)
 def test_only_an_unchanged_result_is_replaced_unasked(
     layerscope, name, monkeypatch, tmp_path_factory

@@ -34,7 +34,7 @@ def unmatched(detections, others, tolerance):
     ]
 
 
-@pytest.mark.rotating(2)
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("model", "precision"),
     [

@@ -46,7 +46,7 @@ def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, monk
     assert not banners(window)
 
 
-@pytest.mark.rotating(3)
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("order", list(itertools.permutations(["model", "weights", "labels"])))
 @pytest.mark.parametrize("patient", [True, False])
 def test_files_come_in_any_order(window, tmp_path, order, patient):

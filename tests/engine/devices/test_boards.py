@@ -105,6 +105,7 @@ def test_an_upload_shows_its_progress_and_can_be_cancelled(board):
     assert ends(agents)
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

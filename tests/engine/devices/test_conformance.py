@@ -221,5 +221,5 @@ def test_a_refused_run_leaves_the_driver_usable(driver):
     with pytest.raises(CallFailed, match="clEnqueueNDRangeKernel gave CL_INVALID_WORK"):
         run(driver, Commands(UPLOAD, (too_large,), DOWNLOAD))
     with pytest.raises(DeviceError, match="does not fit"):
-        run(driver, Commands(UPLOAD, (SCALE,), DOWNLOAD), X[1:])
+        run(driver, Commands(UPLOAD, (SCALE,), DOWNLOAD), np.tile(X, 2))
     np.testing.assert_array_equal(run(driver, Commands(UPLOAD, (SCALE,), DOWNLOAD)), 3 * X - 5)

@@ -144,6 +144,7 @@ def test_outside_linux_the_loader_needs_all_system_drivers_to_be_safe(device, mo
     found = inventory.inventory()
     system = replace(found.probes[0], driver=replace(found.probes[0].driver, library=""))
     monkeypatch.setattr(loader, "LINUX", False)
+    monkeypatch.setattr(loader, "of_the_system", lambda: [system.driver])
     for failure, in_agent in ("", False), ("crashed (exception 0xc0000005)", True):
         probes = [replace(system, failure=failure, devices=())]
         monkeypatch.setattr(inventory, "_inventory", replace(found, probes=probes))

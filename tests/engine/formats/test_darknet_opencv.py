@@ -84,7 +84,7 @@ def assert_boxes_match(model, anchors, output, table):
     assert theirs.any() or scores.max() < 0.2
 
 
-@pytest.mark.rotating(3)
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("name", FILES)
 def test_published_networks(shared, tmp_path, name):
     text = shared(f"darknet/{name}").read_text()

@@ -58,6 +58,7 @@ def test_wild_coordinates(target, settings):
             np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("joined", [False, True])
 def test_a_computed_grid_keeps_its_precision_in_fp16(target, joined):
     net = Net(1, 4, 3, 640)

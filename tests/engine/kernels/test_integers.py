@@ -20,7 +20,7 @@ EXTENSIONS = {
 WITH_SUMS = "odd", "zero points", "depthwise", "matmul"
 
 
-@pytest.mark.rotating(20)
+@pytest.mark.rotating(8)
 @pytest.mark.parametrize("name", CASES)
 def test_within_a_step(name, target, others):
     plan = CASES[name]().assert_exact(target, others)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.posix("Oclgrind")
 LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     ("families", "work_group"),
     [("cpu", 64), ("mobile", 64), ("tensor", 128), ("persistent", 256), ("two-workers", 256)],

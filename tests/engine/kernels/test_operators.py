@@ -52,7 +52,7 @@ def model_of(name, precision="fp32"):
     return net.model(*(y for x in inputs for y in net.layer(op.kind, op, [x, *others]).outputs))
 
 
-@pytest.mark.rotating(56)
+@pytest.mark.rotating(28)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operator(target, exhaustive, name, precision):
@@ -80,6 +80,7 @@ def recurrent_model(kind, hidden=11):
 RECURRENT = "lstm", "gru", "gru before reset"
 
 
+@pytest.mark.rotating(4)
 @pytest.mark.parametrize(("hidden", "precision"), [(11, "fp32"), (272, "fp16")])
 @pytest.mark.parametrize("kind", RECURRENT)
 def test_recurrent(target, kind, hidden, precision):
@@ -98,6 +99,7 @@ def selecting_model(count=300):
     return net.model(*outputs, *net.layer("indices", ops.NonZeroIndices(), [rows]).outputs)
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("count", [5, 300])
 def test_selecting_boxes(target, count):
     assert_matches_reference(selecting_model(count), target)

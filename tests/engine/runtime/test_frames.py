@@ -49,7 +49,7 @@ def answers(results):
     return [result.as_dict().get("detections") for result in results]
 
 
-@pytest.mark.rotating(2)
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("name", DETECTORS)
 def test_real_detectors_answer_the_same_from_gathered_candidates(name, device, shared):
     photos = [np.asarray(Image.open(shared(f"photos/{x}.jpg"))) for x in ("dog", "person")]

@@ -35,7 +35,8 @@ def score(monkeypatch):
     model = replace(shapes, head=Head(kind=shapes.head.kind, labels=tuple(w.NAMES)))
 
     def run(path, predict, gives=(Boxes,), **keywords):
-        monkeypatch.setattr("engine.vision.metrics.choosing.predicted_parts", lambda model: gives)
+        for module in "metrics.choosing", "stages.final":
+            monkeypatch.setattr(f"engine.vision.{module}.predicted_parts", lambda model: gives)
         work = Scoring(model, read_dataset(path).sampled(keywords.get("limit")))
         for item in work.items:
             work.add(item, Result(Source(item.path), SIZE, Prediction(predict(item))))

@@ -38,7 +38,7 @@ def predict(model, device, image):
 
 
 @pytest.mark.parametrize("name", TRAINED)
-@pytest.mark.rotating(2)
+@pytest.mark.rotating(1)
 def test_trained_detectors_need_no_flags(name, shared, device):
     photo, size, expected, point_count = TRAINED[name]
     model = engine.load(shared(name), input_size=size)

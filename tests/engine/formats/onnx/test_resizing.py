@@ -98,6 +98,7 @@ def error_on(device, source, exported, size):
         return max(map(relative_error, network.run(x), models.onnx_runtime(exported, x).values()))
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(
     ("name", "limit"), [("yolov8n/yolov8n", 1e-4), ("yolov5n-fp16/yolov5n", 5e-3)]

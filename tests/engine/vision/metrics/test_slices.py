@@ -52,6 +52,7 @@ def named(diagnosis, traits):
     return [each.name for each in find_slices(diagnosis, traits, SIZES) if each.is_worse]
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("task", SIMULATIONS)
 def test_false_alarms_are_as_rare_as_promised(task, exhaustive):
     rng = np.random.default_rng(0)
