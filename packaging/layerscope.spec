@@ -1,5 +1,6 @@
 """A self-contained folder, dist/layerscope: `.venv/bin/pyinstaller packaging/layerscope.spec`."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +13,9 @@ HERE = Path(SPECPATH)
 PACKAGES = ("app", "engine")
 # The host's drivers need the host's C++ runtime, which may be newer than this machine's.
 LEFT_TO_THE_HOST = ("libstdc++.so", "libgcc_s.so")
+
+if sys.platform == "win32":  # A Python from conda keeps the DLLs of its standard library here.
+    os.environ["PATH"] += os.pathsep + str(Path(sys.base_prefix, "Library", "bin"))
 
 analysis = Analysis(
     [str(HERE / "bundle_main.py")],

@@ -4,6 +4,7 @@ In the window's settings, FOLDER stands for the folder that held the model and i
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -36,7 +37,8 @@ def settings(tmp_path, monkeypatch):
             shutil.copy(image, tmp_path / "set" / label / f"{label}-{number}.jpg")
     folder = shutil.copytree(STORED / "settings", tmp_path / "settings")
     for file in folder.rglob("*.json"):
-        file.write_text(file.read_text().replace("FOLDER", tmp_path.as_posix()))
+        paths = r'"FOLDER/?([^"]*)"'
+        file.write_text(re.sub(paths, lambda m: json.dumps(str(tmp_path / m[1])), file.read_text()))
     monkeypatch.setenv("LAYERSCOPE_SETTINGS", str(folder))
     return folder
 

@@ -40,6 +40,8 @@ _ICU_FUNCTIONS = """UCNV_FROM_U_CALLBACK_SUBSTITUTE UCNV_TO_U_CALLBACK_SUBSTITUT
     ucnv_fromUnicode ucnv_getAvailableName ucnv_getFromUCallBack ucnv_getMaxCharSize ucnv_getName
     ucnv_getStandardName ucnv_getToUCallBack ucnv_open ucnv_reset ucnv_setFromUCallBack
     ucnv_setToUCallBack ucnv_toUCountPending ucnv_toUnicode"""
+_COLOUR_FUNCTIONS = """CloseColorProfile GetColorProfileFromHandle OpenColorProfileW
+    WcsCreateIccProfile"""
 
 
 def main(arguments):
@@ -69,7 +71,7 @@ def set_up():
             run("wineboot", "--init", check=True)
             (SYSTEM / "opencl.dll").unlink()  # Like a Windows that has no graphics driver.
             install_python()
-            install_icu()
+            install_stubs()
             add_drives()
 
 
@@ -116,11 +118,12 @@ def install_python():
     shutil.copy(folder / "ucrtbase.dll", SYSTEM)
 
 
-def install_icu():
-    """Stand in for Windows' icuuc.dll, which wine lacks. Qt wants it for rare encodings only."""
-    source = "".join(f"void *{name}(void) {{ return 0; }}\n" for name in _ICU_FUNCTIONS.split())
-    command = [MINGW, "-shared", "-xc", "-", "-o", SYSTEM / "icuuc.dll"]
-    subprocess.run(command, input=source, text=True, check=True)
+def install_stubs():
+    """Stand in for two DLLs of which Qt needs what wine lacks. Every function reports failure."""
+    for library, names in ("icuuc", _ICU_FUNCTIONS), ("mscms", _COLOUR_FUNCTIONS):
+        source = "".join(f"void *{name}(void) {{ return 0; }}\n" for name in names.split())
+        command = [MINGW, "-shared", "-xc", "-", "-o", SYSTEM / f"{library}.dll"]
+        subprocess.run(command, input=source, text=True, check=True)
 
 
 def add_drives():
@@ -175,7 +178,8 @@ def run(*command, **options):
     variables |= {
         "WINEPREFIX": str(PREFIX),
         "WINEDEBUG": os.environ.get("WINEDEBUG", "-all"),
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;opencl=n;mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;opencl,mscms=n;"
+        "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
         "LC_ALL": "C.UTF-8",  # Windows' own code pages are then 1252 and 437.
         "XDG_RUNTIME_DIR": os.environ.get("XDG_RUNTIME_DIR", str(HOME)),
         "LINUX_PYTHON": os.path.realpath(sys.executable),

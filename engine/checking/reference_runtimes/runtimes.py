@@ -190,9 +190,10 @@ def _open_in_litert(
     from engine.formats.tflite import tensor_names
 
     resolver = OpResolverType.BUILTIN_REF if second_path else OpResolverType.AUTO
-    main = Interpreter(str(file), experimental_op_resolver_type=resolver)
+    content = file.read_bytes()  # On Windows, LiteRT opens only ASCII paths.
+    main = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
     main.allocate_tensors()
-    preserving = Interpreter(str(file), experimental_preserve_all_tensors=True)
+    preserving = Interpreter(model_content=content, experimental_preserve_all_tensors=True)
     try:
         preserving.allocate_tensors()
     except RuntimeError:  # Only XNNPACK implements MediaPipe's custom operator.

@@ -134,6 +134,7 @@ def test_random_weights_show_no_predictions(layerscope):
     assert layerscope("run", "new.toml", "ones", "--annotated", "out").status == 2
 
 
+@pytest.mark.posix("control characters in a file's name")
 def test_a_name_cannot_steer_the_terminal(layerscope):
     outcome = layerscope("run", *COLOURS, plain("\x1b[2Ja.png", 0))
     assert outcome.out.startswith("\\x1b[2Ja.png")

@@ -152,7 +152,7 @@ def test_face_mesh_gets_the_crop_that_mediapipe_describes(layerscope, shared):
     scale = 192 / (1.5 * np.ptp(corners, axis=0).max())
     matrix = cv2.getRotationMatrix2D(corners.mean(0), np.degrees(np.arctan2(down, across)), scale)
     matrix[:, 2] += 95.5 - corners.mean(axis=0)
-    litert = Interpreter(str(mesh))
+    litert = Interpreter(model_content=mesh.read_bytes())
     litert.allocate_tensors()
     crop = cv2.warpAffine(image, matrix, (192, 192))[None].astype(np.float32) / 255
     litert.set_tensor(litert.get_input_details()[0]["index"], crop)

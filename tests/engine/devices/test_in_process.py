@@ -35,6 +35,7 @@ def run(device):
 """
 LIST = "import pyopencl as cl; platforms = cl.get_platforms()"
 
+HIDES_DRIVERS = pytest.mark.posix("a loader that can leave a driver out")
 LIST_NO_DRIVERS = """
 import contextlib, os, pyopencl as cl
 from engine.variables import variables_set
@@ -129,8 +130,8 @@ print(json.dumps([network.in_agent, [p.name for p in platforms]]))"""
 @pytest.mark.parametrize(
     "start",
     [
-        LIST_NO_DRIVERS,
-        "import engine.devices; engine.devices.load_only_drivers_of([])",
+        pytest.param(LIST_NO_DRIVERS, marks=HIDES_DRIVERS),
+        pytest.param("import engine.devices as d; d.load_only_drivers_of([])", marks=HIDES_DRIVERS),
         "import sys; sys.modules['pyopencl'] = None",
     ],
     ids=["the program listed first", "the loader gets no driver", "pyopencl does not import"],
