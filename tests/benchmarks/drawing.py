@@ -11,9 +11,6 @@ work on the kind of layer that costs most in the networks that lose. All other o
 import argparse
 import random
 
-import timm
-import torch
-
 from tests.benchmarks import speed
 
 MOST_PARAMETERS = 12e6
@@ -21,6 +18,9 @@ LARGEST_SIDE = 288
 
 
 def is_small(name):
+    import timm
+    import torch
+
     try:
         with torch.device("meta"):
             net = timm.create_model(name)
@@ -32,6 +32,8 @@ def is_small(name):
 
 def small_networks(seed):
     """Yield one small network of each family that has one, since some families have hundreds."""
+    import timm
+
     generator = random.Random(seed)
     families = {
         module: timm.list_models(module=module, exclude_filters="test_*")

@@ -52,7 +52,7 @@ class Optimization:
         role = "The winner" if self.is_finished else "The leader so far"
         name = f"the original ({self.best.name})" if self.best.is_baseline else self.best.name
         if self.goal.has_speed:
-            return f"{role} is {name}: the most accurate variant that gives {self.goal}."
+            return f"{role} is {name}: no variant that gives {self.goal} is clearly more accurate."
         return f"{role} is {name}: the fastest variant with {self.goal}."
 
     @property
