@@ -188,3 +188,13 @@ def test_bytes_halfway_between_a_quantisers_steps_reach_it_unchanged(device, zer
         (result,) = run_samples(network, frames.samples_of(model, [image]))
     (values,) = result.outputs.values()
     assert np.array_equal(np.rint(zero - values[0] / step), image.transpose(2, 0, 1))
+
+
+def test_an_output_that_ends_in_a_channel_shuffle_is_in_order_on_the_device(device):
+    net = Net(1, 16, 5, 6)
+    joined = net(ops.Concat(1), net.conv(net.x, 16), net.conv(net.x, 16, 3))
+    swapped = net(ops.Transpose((0, 2, 1, 3, 4)), net(ops.Reshape((1, 2, 16, 5, 6)), joined))
+    x = net.normal(1, 16, 5, 6)
+    with engine.compile(net.model(net(ops.Reshape((1, 32, 5, 6)), swapped)), device) as network:
+        (y,) = network.run(pyopencl.array.to_device(network.queue, x))
+        assert np.array_equal(y.get(), network.run(x)[0])
