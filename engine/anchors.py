@@ -57,6 +57,12 @@ class Coding:
     With `listed`, a box has one score, which is followed by the index of its class.
     """
 
+    @property
+    def object_classes(self) -> slice:
+        """The scores of an anchor that are not the background's."""
+        first = 1 if self.background == "first" else 0
+        return slice(first, -1 if self.background == "last" else None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class AnchorScheme(Coding):

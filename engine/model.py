@@ -125,6 +125,11 @@ class Cropping:
         )
         return ", ".join(text for applies, text in phrases if applies)
 
+    @property
+    def keypoints_needed(self) -> int:
+        """The number of keypoints that a detection must have for its crop to be aligned by them."""
+        return len(self.template) or max(self.keypoints) + 1
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:

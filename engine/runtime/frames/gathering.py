@@ -75,8 +75,7 @@ class Gathering:
         calls = []
         for index, level in enumerate(self.decoding.levels):
             coding = level.coding
-            first_class = 1 if coding.background == "first" else 0
-            end_class = level.score_count - (1 if coding.background == "last" else 0)
+            first_class, end_class, _ = coding.object_classes.indices(level.score_count)
             background = -1
             if coding.activation == "softmax" and not level.objectness:
                 background = 0 if first_class else end_class

@@ -32,11 +32,11 @@ def batch_for_throughput(model: Model, device: Device, options: Options) -> int:
     findings = stored_findings(device)
     try:
         single = make_plan(model, device, options, findings)
+        if any(step.tuned for step in single.steps):
+            return 1
         batched = make_plan(model, device, replace(options, batch=_BATCH), findings)
         check_memory(model.name, batched)
     except Error:  # Compiling for one image reports whatever is wrong at that batch too.
-        return 1
-    if any(step.tuned for step in single.steps):
         return 1
     fits = batched.memory.total <= _MAX_MEMORY_FRACTION * device.global_memory
     run_us = _predicted_us(batched)

@@ -89,7 +89,7 @@ def _alignment_misfits(model: Model) -> Iterator[str]:
         yield f"Crops cannot be aligned by keypoints, because {model.name} gives none."
         return
     count = _keypoint_count(model)
-    needed = len(cropping.template) or max(cropping.keypoints) + 1
+    needed = cropping.keypoints_needed
     if count and needed > count:
         yield (
             f"Aligning the crops needs {counted(needed, 'keypoint')}, and {model.name} gives "

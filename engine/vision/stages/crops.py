@@ -169,7 +169,7 @@ def _by_corners(corners: Array) -> Region:
 
 def _by_keypoints(box: Region, points: Array, cropping: Cropping) -> Region:
     """Turn the box by two keypoints, or fit a square to all that the template has."""
-    needed = len(cropping.template) or max(cropping.keypoints) + 1
+    needed = cropping.keypoints_needed
     if needed > len(points):
         raise InputError(f"Aligning needs {needed} keypoints, and the detection has {len(points)}.")
     if cropping.template:

@@ -139,7 +139,7 @@ def _likely_anchors(level: Level, outputs: Sequence[Array], floor: float) -> Lik
     elif coding.activation == "softmax":
         is_likely = np.ones(scores.shape[:2], bool)
     else:
-        is_likely = _activated(coding, scores[..., _objects(coding)].max(axis=-1)) > floor
+        is_likely = _activated(coding, scores[..., coding.object_classes].max(axis=-1)) > floor
     cells, anchors = np.nonzero(is_likely)
     return Likely(cells, anchors, *(field[cells, anchors] for field in fields))
 
@@ -148,7 +148,7 @@ def _scored_rows(coding: Coding, likely: Likely, floor: float) -> tuple[Array, A
     """Return the row, the class and the score of each candidate that scores above `floor`."""
     if coding.class_rule == "listed":
         return np.arange(len(likely.scores)), likely.scores[:, 1], likely.scores[:, 0]
-    objects = _objects(coding)
+    objects = coding.object_classes
     if coding.activation == "softmax":
         scores = softmax(likely.scores)[:, objects]
     else:
@@ -161,13 +161,6 @@ def _scored_rows(coding: Coding, likely: Likely, floor: float) -> tuple[Array, A
     rows, columns = np.nonzero(scores > floor)
     classes = best[rows] if coding.class_rule == "best" else columns
     return rows, classes + objects.start, scores[rows, columns]
-
-
-def _objects(coding: Coding) -> slice:
-    """Return which of an anchor's scores are not the background's."""
-    return slice(
-        1 if coding.background == "first" else 0, -1 if coding.background == "last" else None
-    )
 
 
 def _activated(coding: Coding, values: Array) -> Array:
