@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from app.state.accuracy import evaluating
+from app.state.accuracy import requests
 from app.state.accuracy.review import WHOLE_IMAGES
 from tests.app.commands.test_evaluate_tasks import READER
 from tests.app.driving import banners, close, command, drop, pick, press, settle, wait_for
@@ -120,7 +120,7 @@ def test_a_subset_is_chosen_and_its_score_is_there_at_the_next_start(start, tmp_
 
 
 def test_an_evaluation_can_be_cancelled_and_a_failure_is_explained(window, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluating, "SLICE_S", 0)
+    monkeypatch.setattr(requests, "SLICE_S", 0)
     state = window.session.evaluating
     state.progressed.connect(command(window, "Cancel").trigger)
     drop(window, labelled.voc(tmp_path / "voc", 12))
