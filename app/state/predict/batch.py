@@ -156,9 +156,8 @@ class Batch(QObject):
         self.done = 0
         self.runs = 0
         self.seconds = 0.0
-        self._request = RunSlice(
-            loaded, stream_samples(loaded.model, sources), selection, self._slot
-        )
+        samples = stream_samples(loaded.model, sources, device_resizes=not loaded.device.host)
+        self._request = RunSlice(loaded, samples, selection, self._slot)
         self.pause(self.paused)
 
     def _on_files_changed(self) -> None:
