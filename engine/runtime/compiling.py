@@ -127,7 +127,7 @@ def _builds_for_tiles(device: Device, options: Options, brief: bool) -> LaterBui
 def _stage_networks(
     stage: Stage, device: Device, options: Options, brief: bool, progress: Progress
 ) -> StageNetworks[Network]:
-    """Build the next stage for one crop, so that it fails now if it must. Batches follow in use."""
+    """Compile the next stage at batch 1 now, to report errors early. Other batches come later."""
 
     def build(model: Model, batch: int, progress: Progress) -> Network:
         own = replace(options.for_stage(model), batch=batch, pixels=takes_pixels(model))

@@ -24,7 +24,7 @@ from engine.vision.heads.levels import Decoding, Level, Likely, View
 HEADER_WORDS = 2
 """The list of candidates starts with their number, and a flag that asks for the whole outputs."""
 _ROW_START = 2
-"""A row starts with its item of the batch, and its anchor's number."""
+"""A candidate's row starts with its image's index in the batch, and its anchor's index."""
 _STORAGE_CODES = {"float": 0, "uchar": 1, "char": 2}
 _BOUND_MARGIN = 1e-3
 """The bound is lowered by this, so that rounding on the device never costs a candidate."""

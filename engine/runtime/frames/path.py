@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _IMAGES_BEFORE_BUILD = 8
 """With `brief`, the host preprocesses this many images before the kernels for that are built."""
 _MAX_IMAGES_TO_AGREE = 8
+"""If no two images in a row among so many are decoded alike, the host keeps finding candidates."""
 MAX_IMAGE_BYTES = 64 * 2**20
 """A larger image is resized on the host. The limit holds for all images of one run together."""
 

@@ -24,9 +24,9 @@ DATA = "frame data"
 CANDIDATES = "candidates"
 
 _FIRST_DOWNLOAD_BYTES = 32 * 1024
-"""This much of the candidates comes back for each image. A longer list takes a second read."""
+"""A run downloads this many bytes of candidates an image. A longer list takes a second read."""
 _GROWTH = 1.25
-"""The buffer is over-allocated by this factor, since a resize binds all kernels again."""
+"""The buffer is over-allocated by this factor, since growing it means binding the kernels anew."""
 
 
 def preprocessing_calls(plan: Plan, resizes: bool) -> list[Call]:
