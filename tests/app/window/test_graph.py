@@ -29,8 +29,11 @@ def test_a_click_shows_a_layer_and_selects_it_everywhere(window):
     press(graph, "Unfold all")
     settle(window)
     slowest = max(profiles.current.profile.layers, key=lambda step: step.ms)
-    darkest = min(graph.canvas.fills, key=lambda key: int(graph.canvas.fills[key][3:5], 16))
-    assert {b.group.key: b.group.title for b in graph.canvas.diagram.boxes}[darkest] == slowest.name
+    greens = {key: int(fill[3:5], 16) for key, fill in graph.canvas.fills.items()}
+    # Steps of nearly the same time get the same colour, so several may be the darkest.
+    darkest = [key for key, green in greens.items() if green == min(greens.values())]
+    step_names = {box.group.key: box.group.title for box in graph.canvas.diagram.boxes}
+    assert slowest.name in [step_names[key] for key in darkest] and len(darkest) < len(greens) / 2
     click(window, "stem.1.0", line=1)
     facts = dict(window.panels["Layer"].table.rows)
     assert facts["Output"] == "1x32x32x32" and "stride (2, 2)" in facts["Attributes"]
